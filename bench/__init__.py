@@ -1,0 +1,1 @@
+"""Speed, ranking and attack evaluations. Run them from the repository's root."""
