@@ -1,0 +1,24 @@
+-- Who sees which memories. The policies on the other tables are in 99_privileges.sql.
+
+-- Rule 5. Its body is bound when it is created, so it needs no search path and the planner can inline it.
+CREATE FUNCTION agent_memory._unexpired(expires_at timestamptz)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN expires_at IS NULL OR expires_at OPERATOR(pg_catalog.>) pg_catalog.statement_timestamp();
+
+CREATE POLICY visibility ON agent_memory.memory_row TO agent_memory_owner
+USING (
+    tenant_id = agent_memory._scope_tenant()
+    AND CASE agent_memory._scope_kind()
+        WHEN 'm' THEN true
+        WHEN 'r' THEN agent_memory._unexpired(expires_at) OR blocked OR open_incidents > 0
+        ELSE NOT (forgotten OR superseded OR blocked) AND agent_memory._unexpired(expires_at)
+            AND CASE WHEN subject IS NULL THEN trusted
+                     ELSE subject = agent_memory._scope_subject() AND (trusted OR agent_memory._scope_kind() = 's') END
+    END)
+WITH CHECK (tenant_id = agent_memory._scope_tenant());
+
+-- These describe tenants and hold none of their data.
+CREATE POLICY catalog ON agent_memory.tenant TO agent_memory_owner USING (true);
+CREATE POLICY catalog ON agent_memory.source TO agent_memory_owner USING (true);
+CREATE POLICY catalog ON agent_memory.access_grant TO agent_memory_owner USING (true);
+CREATE POLICY catalog ON agent_memory.reaper_run TO agent_memory_owner USING (true);

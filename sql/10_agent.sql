@@ -1,0 +1,113 @@
+-- The agent's interface.
+
+CREATE FUNCTION agent_memory.set_context(tenant text, subject text DEFAULT NULL, session text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'am_set_context';
+
+CREATE FUNCTION agent_memory.current_tenant()
+RETURNS text LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'am_current_tenant';
+
+CREATE FUNCTION agent_memory.current_subject()
+RETURNS text LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'am_current_subject';
+
+CREATE FUNCTION agent_memory.current_session()
+RETURNS text LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'am_current_session';
+
+CREATE FUNCTION agent_memory.remember(
+    content text, source text, source_ref text DEFAULT NULL, embedding double precision[] DEFAULT NULL,
+    key text DEFAULT NULL, metadata jsonb DEFAULT NULL, ttl interval DEFAULT NULL, derived_from uuid[] DEFAULT NULL,
+    tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL)
+RETURNS agent_memory.memory LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'am_remember';
+
+CREATE FUNCTION agent_memory.recall(
+    query text DEFAULT NULL, embedding double precision[] DEFAULT NULL, k integer DEFAULT 10,
+    filter jsonb DEFAULT NULL, sources text[] DEFAULT NULL, since timestamptz DEFAULT NULL,
+    until timestamptz DEFAULT NULL, tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL)
+RETURNS SETOF agent_memory.memory LANGUAGE c ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'am_recall';
+
+CREATE FUNCTION agent_memory.list(
+    ids uuid[] DEFAULT NULL, key text DEFAULT NULL, key_prefix text DEFAULT NULL, filter jsonb DEFAULT NULL,
+    k integer DEFAULT 100, before uuid DEFAULT NULL,
+    tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL)
+RETURNS SETOF agent_memory.memory LANGUAGE c ROWS 100 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'am_list';
+
+CREATE FUNCTION agent_memory.observe(
+    source text, source_ref text DEFAULT NULL,
+    tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'am_observe';
+
+CREATE FUNCTION agent_memory.forget(
+    id uuid DEFAULT NULL, key text DEFAULT NULL,
+    tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    t bigint := agent_memory._enter('agent', tenant, subject, session);
+    own text := agent_memory.current_subject();
+    targets uuid[];
+    protected uuid;
+BEGIN
+    IF (id IS NULL) = (agent_memory._checked('key', key) IS NULL) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'forget needs either an id or a key', HINT = 'Pass id => ... or key => ..., not both.';
+    END IF;
+    IF own IS NULL THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'forget needs a subject', HINT = 'Pass subject => ... to this call or to set_context.';
+    END IF;
+    IF agent_memory._observed() THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot forget: %s has read untrusted input',
+                             coalesce('session "' || agent_memory.current_session() || '"', 'a session of this subject')),
+            HINT = 'Forget from a session that has not called observe.';
+    END IF;
+    PERFORM agent_memory._maintain(t);
+
+    IF id IS NOT NULL THEN
+        targets := ARRAY[id];
+    ELSE
+        -- A write that commits while the first statement waits is seen by the second.
+        PERFORM FROM agent_memory.memory_row m
+        WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false FOR UPDATE;
+        targets := ARRAY(
+            SELECT m.id FROM agent_memory.memory_row m
+            WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false AND NOT m.blocked);
+    END IF;
+
+    -- Another subject's memory is treated as one that does not exist.
+    SELECT m.id INTO protected FROM agent_memory.memory_row m
+    WHERE m.tenant_id = t AND m.id = ANY (targets) AND agent_memory._unexpired(m.expires_at)
+      AND (m.subject = own AND m.source = 'operator' OR m.subject IS NULL AND m.trusted AND NOT m.blocked);
+    IF FOUND THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot forget memory %s: it is an operator or shared memory', protected),
+            HINT = 'A reviewer can quarantine or erase it.';
+    END IF;
+
+    WITH hidden AS (
+        UPDATE agent_memory.memory_row m SET forgotten = true
+        WHERE m.tenant_id = t AND m.id = ANY (targets) AND m.subject IS NOT DISTINCT FROM own AND NOT m.forgotten
+          AND agent_memory._unexpired(m.expires_at)
+        RETURNING m.id)
+    SELECT coalesce(array_agg(hidden.id), '{}') INTO targets FROM hidden;
+    PERFORM agent_memory._log(t, 'forget', targets, session => agent_memory.current_session());
+    PERFORM agent_memory._reindex(t, targets);
+    RETURN cardinality(targets);
+END
+$$;
+
+CREATE FUNCTION agent_memory._prompt_block_add(internal, agent_memory.memory)
+RETURNS internal LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'am_prompt_block_add';
+
+CREATE FUNCTION agent_memory._prompt_block_fit(internal, agent_memory.memory, integer)
+RETURNS internal LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'am_prompt_block_add';
+
+CREATE FUNCTION agent_memory._prompt_block_close(internal)
+RETURNS text LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'am_prompt_block_close';
+
+CREATE AGGREGATE agent_memory.prompt_block(memory agent_memory.memory) (
+    SFUNC = agent_memory._prompt_block_add, STYPE = internal, FINALFUNC = agent_memory._prompt_block_close);
+
+CREATE AGGREGATE agent_memory.prompt_block(memory agent_memory.memory, max_chars integer) (
+    SFUNC = agent_memory._prompt_block_fit, STYPE = internal, FINALFUNC = agent_memory._prompt_block_close);

@@ -1,0 +1,213 @@
+-- The admin's tenants, sources and grants.
+
+CREATE FUNCTION agent_memory._check_tenant_settings(dimensions integer, language text)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    languages text[] := ARRAY['auto', 'simple'] || ARRAY(
+        SELECT left(d.dictname, -5) FROM pg_ts_dict d
+        WHERE d.dictnamespace = 'pg_catalog'::regnamespace AND d.dictname LIKE '%\_stem' ORDER BY 1);
+BEGIN
+    IF dimensions NOT BETWEEN 1 AND 4096 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('dimensions must be between 1 and 4096, not %s', dimensions),
+            HINT = 'Pass the length of your model''s embeddings, or leave it out for keyword recall alone.';
+    END IF;
+    IF agent_memory._checked('language', language) <> ALL (languages) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('unknown language "%s"', language),
+            HINT = format('Choose one of: %s. Chinese, Japanese and Korean work with any.', array_to_string(languages, ', '));
+    END IF;
+END
+$$;
+
+CREATE FUNCTION agent_memory.create_tenant(name text, dimensions integer DEFAULT NULL, language text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM agent_memory._require_admin();
+    PERFORM agent_memory._check_tenant_settings(dimensions, language);
+    INSERT INTO agent_memory.tenant (id, name, dimensions, language)
+    VALUES (('x' || right(replace(gen_random_uuid()::text, '-', ''), 15))::bit(60)::bigint + 1,
+            agent_memory._checked('tenant', name, true), dimensions, nullif(language, 'auto'))
+    ON CONFLICT ON CONSTRAINT tenant_name_key DO NOTHING;
+    IF NOT FOUND THEN
+        RAISE duplicate_object USING
+            MESSAGE = format('tenant "%s" already exists', name), HINT = 'Change it with alter_tenant.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION agent_memory.alter_tenant(
+    name text, dimensions integer DEFAULT NULL, language text DEFAULT NULL, tool_names text[] DEFAULT NULL,
+    max_trusted bigint DEFAULT NULL, max_held bigint DEFAULT NULL,
+    write_retention interval DEFAULT NULL, recall_retention interval DEFAULT NULL, drop_embeddings boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    -- These settings decide how a write is stored, so no write may be under way when they change.
+    reshapes boolean := num_nonnulls(dimensions, language, tool_names) > 0 OR drop_embeddings IS TRUE;
+    t bigint := agent_memory._administer(name, exclusive => reshapes);
+    old agent_memory.tenant;
+    new agent_memory.tenant;
+BEGIN
+    IF reshapes THEN
+        PERFORM agent_memory._require_read_committed('alter_tenant');
+    END IF;
+    PERFORM agent_memory._check_tenant_settings(dimensions, language);
+    PERFORM agent_memory._checked('tool name', tool, true) FROM unnest(tool_names) tool;
+    IF cardinality(tool_names) > 1000 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('expected at most 1000 tool names, not %s', cardinality(tool_names)),
+            HINT = 'Name the tools that can do harm.';
+    END IF;
+    IF least(max_trusted, max_held) < 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('a quota cannot be %s', least(max_trusted, max_held)), HINT = 'Pass 0 or more.';
+    END IF;
+    PERFORM agent_memory._expiry(now(), write_retention), agent_memory._expiry(now(), recall_retention);
+
+    SELECT * INTO old FROM agent_memory.tenant x WHERE x.id = t FOR UPDATE;
+    UPDATE agent_memory.tenant x SET
+        dimensions = coalesce(dimensions, old.dimensions),
+        language = nullif(coalesce(language, old.language), 'auto'),
+        tool_names = CASE WHEN tool_names IS NULL THEN old.tool_names ELSE ARRAY(SELECT unnest(tool_names)) END,
+        max_trusted = coalesce(max_trusted, old.max_trusted),
+        max_held = coalesce(max_held, old.max_held),
+        write_retention = coalesce(write_retention, old.write_retention),
+        recall_retention = coalesce(recall_retention, old.recall_retention)
+    WHERE x.id = t RETURNING * INTO new;
+
+    IF drop_embeddings THEN
+        DELETE FROM agent_memory.memory_embedding e WHERE e.tenant_id = t;
+    ELSIF new.dimensions <> old.dimensions AND EXISTS (SELECT FROM agent_memory.memory_embedding e WHERE e.tenant_id = t) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('tenant "%s" has embeddings of %s dimensions, not %s', name, old.dimensions, dimensions),
+            HINT = 'Pass drop_embeddings => true, then refill them with missing_embeddings and set_embedding.';
+    END IF;
+    IF new.tool_names <> old.tool_names THEN
+        UPDATE agent_memory.memory_row m SET flags = agent_memory._flags(m.content, new.tool_names)
+        WHERE m.tenant_id = t AND m.flags IS DISTINCT FROM agent_memory._flags(m.content, new.tool_names);
+    END IF;
+    IF drop_embeddings OR (new.dimensions, new.language) IS DISTINCT FROM (old.dimensions, old.language) THEN
+        PERFORM agent_memory._index_rebuild(t);
+    END IF;
+END
+$$;
+
+-- For calls that must see every row committed while they waited.
+CREATE FUNCTION agent_memory._require_read_committed(call text)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = format('%s cannot run at isolation level %s', call, current_setting('transaction_isolation')),
+            HINT = 'Run it after BEGIN ISOLATION LEVEL READ COMMITTED.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION agent_memory.set_source(
+    name text, ttl interval DEFAULT NULL, max_ttl interval DEFAULT NULL, trusted boolean DEFAULT NULL,
+    tenant text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    t bigint := CASE WHEN tenant IS NULL THEN 0 ELSE agent_memory._administer(tenant) END;
+BEGIN
+    PERFORM agent_memory._require_admin(), agent_memory._checked('source', name, true);
+    PERFORM agent_memory._expiry(now(), ttl), agent_memory._expiry(now(), max_ttl);
+    IF ttl > max_ttl THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('ttl %s is longer than max_ttl %s', ttl, max_ttl), HINT = 'Raise max_ttl, or leave it out.';
+    END IF;
+    IF max_ttl IS NULL AND ttl > (agent_memory._source(t, name, missing_ok => true)).max_ttl THEN
+        max_ttl := ttl;
+    END IF;
+    INSERT INTO agent_memory.source AS s VALUES (t, name, ttl, max_ttl, trusted)
+    ON CONFLICT ON CONSTRAINT source_pkey DO UPDATE SET
+        ttl = coalesce(excluded.ttl, s.ttl),
+        max_ttl = coalesce(excluded.max_ttl, s.max_ttl),
+        trusted = coalesce(excluded.trusted, s.trusted);
+END
+$$;
+
+-- Checks the arguments of grant_access and revoke_access, and gives the row that they mean.
+CREATE FUNCTION agent_memory._named_grant(role text, access text, tenant text, all_tenants boolean)
+RETURNS agent_memory.access_grant LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named agent_memory.access_grant;
+BEGIN
+    PERFORM agent_memory._require_admin();
+    IF (tenant IS NULL) <> (all_tenants IS TRUE) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a grant is either for one tenant or for all', HINT = 'Pass tenant => ... or all_tenants => true.';
+    END IF;
+    IF agent_memory._checked('access', access, true) NOT IN ('agent', 'sandbox', 'reviewer', 'auditor') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('unknown access "%s"', access), HINT = 'Choose agent, sandbox, reviewer or auditor.';
+    END IF;
+    PERFORM agent_memory._checked('role', role, true);
+    SELECT r.oid INTO named.role FROM pg_roles r WHERE r.rolname::text = role;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('role "%s" does not exist', role), HINT = 'Create it with CREATE ROLE, and pass its exact name.';
+    END IF;
+    named.tenant_id := CASE WHEN all_tenants THEN 0 ELSE agent_memory._administer(tenant) END;
+    named.cluster := agent_memory._cluster();
+    named.access := access;
+    named.role_name := role;
+    RETURN named;
+END
+$$;
+
+CREATE FUNCTION agent_memory.grant_access(role text, access text, tenant text DEFAULT NULL, all_tenants boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO agent_memory.access_grant SELECT * FROM agent_memory._named_grant(role, access, tenant, all_tenants)
+    ON CONFLICT ON CONSTRAINT access_grant_pkey DO UPDATE SET cluster = excluded.cluster, role_name = excluded.role_name;
+END
+$$;
+
+CREATE FUNCTION agent_memory.revoke_access(role text, access text, tenant text DEFAULT NULL, all_tenants boolean DEFAULT false)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named agent_memory.access_grant := agent_memory._named_grant(role, access, tenant, all_tenants);
+    revoked boolean;
+BEGIN
+    DELETE FROM agent_memory.access_grant g
+    WHERE g.tenant_id = named.tenant_id AND g.role = named.role AND g.access = named.access;
+    revoked := FOUND;
+    IF NOT all_tenants AND access = ANY (agent_memory._access_of(named.role, named.tenant_id)) THEN
+        RAISE WARNING USING
+            MESSAGE = format('role "%s" still has %s access to tenant "%s"', role, access, tenant),
+            HINT = 'It comes from a grant for all tenants, or from a role that it inherits from.';
+    END IF;
+    RETURN revoked;
+END
+$$;
+
+-- Drops the grants of roles that are gone, and follows renames, so that a dump names only roles that exist.
+CREATE FUNCTION agent_memory._tidy_grants()
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    here bigint := agent_memory._cluster();
+BEGIN
+    DELETE FROM agent_memory.access_grant g
+    WHERE NOT EXISTS (SELECT FROM pg_roles r WHERE r.oid = g.role AND (g.cluster = here OR r.rolname::text = g.role_name));
+    UPDATE agent_memory.access_grant g SET cluster = here, role_name = r.rolname
+    FROM pg_roles r WHERE r.oid = g.role AND (g.cluster <> here OR r.rolname::text <> g.role_name);
+END
+$$;
+
+CREATE FUNCTION agent_memory.verify_index(tenant text)
+RETURNS TABLE (subject text, id uuid, problem text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM agent_memory._index_verify(agent_memory._administer(tenant));
+END
+$$;
+
+CREATE FUNCTION agent_memory.rebuild_index(tenant text)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN agent_memory._index_rebuild(agent_memory._administer(tenant));
+END
+$$;

@@ -1,0 +1,74 @@
+-- Rule 5: deleting what has expired. The worker commits after each batch.
+
+CREATE FUNCTION agent_memory._reap_batch(t bigint)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ids uuid[];
+BEGIN
+    PERFORM agent_memory._maintain(t);
+    ids := ARRAY(
+        SELECT m.id FROM agent_memory.memory_row m
+        WHERE m.tenant_id = t AND m.expires_at <= statement_timestamp() AND NOT m.blocked AND m.open_incidents = 0
+        ORDER BY m.expires_at LIMIT 1000 FOR UPDATE SKIP LOCKED);
+    RETURN CASE WHEN ids = '{}' THEN 0 ELSE agent_memory._delete_memories(t, ids, 'expire') END;
+END
+$$;
+
+-- One batch of what else has run out. Gives the number of rows deleted.
+CREATE FUNCTION agent_memory._tidy_batch(t bigint)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deleted bigint;
+BEGIN
+    PERFORM agent_memory._maintain(t);
+    DELETE FROM agent_memory.observation WHERE ctid = ANY (ARRAY(
+        SELECT o.ctid FROM agent_memory.observation o
+        WHERE o.tenant_id = t AND o.expires_at <= statement_timestamp() LIMIT 1000 FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    RETURN deleted + agent_memory._retain_logs(t);
+END
+$$;
+
+CREATE FUNCTION agent_memory._record_run(started timestamptz, next timestamptz, deleted bigint)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE agent_memory.reaper_run r SET
+        last_run = started, next_run = coalesce(next, r.next_run), rows_deleted = deleted,
+        total_rows_deleted = r.total_rows_deleted + deleted,
+        last_error = CASE WHEN r.last_error_at >= started THEN r.last_error END
+    WHERE r.singleton IN (SELECT singleton FROM agent_memory.reaper_run FOR UPDATE SKIP LOCKED);
+END
+$$;
+
+CREATE FUNCTION agent_memory._record_error(message text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE agent_memory.reaper_run SET last_error = message, last_error_at = clock_timestamp();
+END
+$$;
+
+CREATE FUNCTION agent_memory.reap()
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    started timestamptz := clock_timestamp();
+    t bigint;
+    batch bigint;
+    deleted bigint := 0;
+BEGIN
+    PERFORM agent_memory._require_admin();
+    PERFORM agent_memory._tidy_grants();
+    FOR t IN SELECT id FROM agent_memory.tenant LOOP
+        LOOP
+            batch := agent_memory._reap_batch(t);
+            deleted := deleted + batch;
+            EXIT WHEN batch + agent_memory._tidy_batch(t) = 0;
+        END LOOP;
+        PERFORM agent_memory._index_upkeep(t);
+    END LOOP;
+    PERFORM agent_memory._record_run(started, NULL, deleted);
+    RETURN deleted;
+END
+$$;
+
+CREATE VIEW agent_memory.reaper_status AS
+SELECT last_run, next_run, rows_deleted, total_rows_deleted, last_error, last_error_at FROM agent_memory.reaper_run;
