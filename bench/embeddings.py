@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import CompiledTokenizer, Padding, Tokenizer, Truncation
+from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from bench.cache import cached_array
@@ -25,8 +25,10 @@ Vectors = NDArray[np.float32]
 
 
 @cache
-def _model() -> tuple[CompiledTokenizer, onnxruntime.InferenceSession]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
+def _model() -> tuple[Tokenizer, onnxruntime.InferenceSession]:
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer.enable_padding()
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     weights = hf_hub_download(MODEL, "onnx/model.onnx")
@@ -35,7 +37,7 @@ def _model() -> tuple[CompiledTokenizer, onnxruntime.InferenceSession]:
 
 def _embed_batch(texts: list[str]) -> Vectors:
     tokenizer, session = _model()
-    encodings = tokenizer.encode_batch(texts, padding=Padding(), truncation=Truncation(MAX_TOKENS))
+    encodings = tokenizer.encode_batch(texts)
     ids = np.array([each.ids for each in encodings], dtype=np.int64)
     mask = np.array([each.attention_mask for each in encodings], dtype=np.int64)
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
