@@ -1,7 +1,15 @@
-# PG_CONFIG=path or PG=18   the PostgreSQL to use; by default, the pg_config on PATH
+# make install    build the extension and install it into the selected PostgreSQL
+# make demo       tell the story in a throwaway cluster
+# make psql       open psql in a throwaway cluster
+# make test       run every test; `make pytest T='FILE -k NAME'` runs some
+# make soak       run the crash, pooler, memory and fuzz tests at full length
+# make lint       run the formatters' checks and the linters
+# make package    build a .deb and a tarball into dist/
+# make setup      install the system packages that building needs
+#
+# PG=18 or PG_CONFIG=path   the PostgreSQL to use; by default, the pg_config on PATH
 # DESTDIR=directory         install under this directory
 # LIBRARY=path              use this libagent_memory.so, and skip cargo
-# T='file -k name'          pytest's arguments for `make pytest`
 export PG PG_CONFIG DESTDIR LIBRARY
 
 SHELL := bash
@@ -9,11 +17,14 @@ CACHE := $(shell source scripts/common.sh && echo "$$CACHE")
 $(if $(CACHE),,$(error no usable cache directory))
 VENV := $(CACHE)/venv
 PYTHON := $(VENV)/bin/python
+PYTEST := $(PYTHON) -m pytest -c pyproject.toml
+NODE_MODULES := $(patsubst %/package-lock.json,%/node_modules,$(wildcard */package-lock.json */*/package-lock.json))
 export AGENT_MEMORY_CACHE := $(CACHE)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/pg_test:$(CURDIR)/python/src:$(CURDIR)/python
 
 .NOTPARALLEL:
-.PHONY: build install stage venv venv-models pytest
+.PHONY: build install setup stage demo psql test test-rust test-tools pytest soak lint package \
+	pgvector venv venv-models
 
 build:
 	@scripts/cargo.sh build --release
@@ -21,16 +32,53 @@ build:
 install:
 	@scripts/install.sh
 
-stage:
+setup:
+	@scripts/setup.sh build
+
+stage: setup
 	@scripts/stage.sh
 
+demo: setup
+	@scripts/throwaway.sh --quiet --file scripts/demo/story.sql
+
+psql: setup
+	@scripts/throwaway.sh --quiet --file scripts/demo/welcome.sql --file -
+
+test: test-tools test-rust pytest
+
+test-rust:
+	scripts/cargo.sh test --release --workspace
+
+# Asked for together, so that a user without root is told one command.
+test-tools:
+	@scripts/setup.sh build python test
+
+pytest: test-tools venv $(NODE_MODULES) stage
+	$(PYTEST) $(T)
+
+soak: test-tools venv $(NODE_MODULES) stage
+	SOAK=1 $(PYTEST) -m soak --timeout 0 --capture no $(T)
+
+lint:
+	@scripts/setup.sh build python lint
+	@$(MAKE) --no-print-directory venv
+	@scripts/lint.sh
+
+package: setup
+	@scripts/package.sh dist
+
+pgvector:
+	@scripts/setup.sh build pgvector
+
 venv:
+	@scripts/setup.sh python
 	@scripts/venv.sh $(wildcard */requirements.txt bench/*/requirements.txt)
 
 venv-models: venv
 	@scripts/venv.sh $(wildcard */requirements-models.txt bench/*/requirements-models.txt)
 
-pytest: venv stage
-	$(PYTHON) -m pytest -c pyproject.toml $(T)
+%/node_modules: %/package-lock.json
+	npm ci --silent --prefix $*
+	@touch $@
 
 include $(wildcard */targets.mk bench/*/targets.mk)

@@ -4,6 +4,8 @@
 source "$(dirname "$0")/common.sh"
 select_postgres
 command -v cargo >/dev/null || die "cargo is not on PATH; install Rust from https://rustup.rs"
+[[ -e $("$PG_CONFIG" --includedir-server)/postgres.h ]] ||
+    die "the headers of PostgreSQL $MAJOR are missing; run: make setup"
 
 export PGRX_PG_CONFIG_PATH=$PG_CONFIG CPATH=$CACHE/compat CARGO_TARGET_DIR=$CACHE/target/pg$MAJOR
 mkdir -p "$CARGO_TARGET_DIR"

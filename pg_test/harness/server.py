@@ -49,6 +49,18 @@ class Server:
         )
         return Server(Path(bindir.strip()))
 
+    @staticmethod
+    def bare(directory: Path) -> "Server":
+        """A copy of the selected server under `directory`, without the extension."""
+        bindir = subprocess.check_output([ROOT / "scripts/copy-server.sh", directory], text=True)
+        return Server(Path(bindir.strip()))
+
+    @staticmethod
+    def is_installed(major: int) -> bool:
+        lookup = ["bash", "-c", "source scripts/common.sh && PG_CONFIG= find_pg_config"]
+        environment = os.environ | {"PG": str(major)}
+        return not subprocess.run(lookup, cwd=ROOT, env=environment, capture_output=True).returncode
+
     def config(self, name: str) -> str:
         """What the staged pg_config says, such as `config("sharedir")`."""
         return subprocess.check_output([self.bindir / "pg_config", f"--{name}"], text=True).strip()
