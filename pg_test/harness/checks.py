@@ -42,6 +42,6 @@ def wait_until(condition: Callable[[], T], timeout: float = 30) -> T:
     return result
 
 
-def soak(quick: int, full: int) -> int:
+def soak(quick: T, full: T) -> T:
     """How much work a test marked `soak` does: `full` under `make soak`."""
     return full if os.environ.get("SOAK") else quick

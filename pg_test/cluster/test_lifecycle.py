@@ -1,0 +1,110 @@
+"""Installing, upgrading, maintaining and removing the extension, with the workers on."""
+
+import random
+
+import pytest
+
+from cluster.store import (
+    ANN,
+    FAST_REAPER,
+    Snapshot,
+    assert_reaper_runs,
+    create_tenant,
+    empty_store,
+    full_store,
+    remember,
+)
+from harness import Cluster, Database, Server, raises, wait_until
+
+
+def test_pg_upgrade_from_15_keeps_everything():
+    if Server.staged().major == 15 or not Server.is_installed(15):
+        pytest.skip("needs PostgreSQL 15 (make setup PG=15), and a later one selected with PG=")
+    old, new = Cluster(FAST_REAPER, Server.staged(15)), Cluster(FAST_REAPER)
+    old.initdb("--data-checksums")
+    new.initdb("--data-checksums")
+    with old, new:
+        db = full_store(old)
+        snapshot = Snapshot.of(db)
+        db.close()
+        old.stop()
+        new.stop()
+        new.run(
+            "pg_upgrade",
+            *("--old-bindir", old.server.bindir, "--old-datadir", old.data),
+            *("--new-bindir", new.server.bindir, "--new-datadir", new.data),
+            "--no-sync",
+        )
+        snapshot.assert_kept_in(Database(new.start(), "store"))
+
+
+def test_rewriting_the_tables_keeps_everything():
+    with Cluster(FAST_REAPER) as cluster:
+        db = full_store(cluster)
+        snapshot = Snapshot.of(db)
+        db.superuser.execute("VACUUM FULL")
+        db.superuser.execute("REINDEX SCHEMA CONCURRENTLY agent_memory")
+        snapshot.assert_kept_in(db)
+
+
+def test_a_library_and_sql_of_different_versions_say_so(db):
+    db.tenant()
+    role = db.role("agent")
+    version = db.superuser.value("SELECT extversion FROM pg_extension WHERE extname ~ 'agent'")
+    db.superuser.execute("UPDATE pg_extension SET extversion = '0.0.9' WHERE extname ~ 'agent'")
+    with raises("55000", rf"(?=.*0\.0\.9)(?=.*{version})"):
+        db.connect(role).call("recall", "anything", **ANN)
+
+
+def test_without_preloading_the_error_says_what_to_add():
+    with Cluster() as cluster:
+        db = empty_store(cluster)
+        cluster.configure({"shared_preload_libraries": ""})
+        cluster.restart()
+        with raises("55000", hint="shared_preload_libraries"):
+            db.connect("bot").call("recall", "anything", **ANN)
+        with raises("55000", hint="shared_preload_libraries"):
+            cluster.create_database()
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_database_that_is_not_utf8_is_refused(cluster, encoding):
+    cluster.psql(f"CREATE DATABASE legacy ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
+    db = Database(cluster, "legacy")
+    with raises("0A000", encoding, hint="UTF8"):
+        db.connect(client_encoding="UTF8").execute("CREATE EXTENSION agent_memory")
+    db.drop()
+
+
+def test_drop_extension_and_create_it_again():
+    with Cluster(FAST_REAPER) as cluster:
+        db = empty_store(cluster)
+        bot = db.connect("bot")
+        for _ in range(2):
+            memory = remember(bot, random.Random())
+            assert [m.id for m in bot.call("recall", memory.content, **ANN)] == [memory.id]
+            db.superuser.execute("DROP EXTENSION agent_memory")
+            db.superuser.execute("CREATE EXTENSION agent_memory")
+            create_tenant(db)
+        assert_reaper_runs(db)
+        assert "terminated by signal" not in cluster.log()
+
+
+@pytest.mark.parametrize("statement", ["DROP DATABASE store", "DROP EXTENSION agent_memory"])
+def test_dropping_leaves_no_recall_record_on_disk(statement):
+    with Cluster(FAST_REAPER) as cluster:
+        db = empty_store(cluster)
+        assert_reaper_runs(db)
+        bot = db.connect("bot")
+        bot.call("recall", remember(bot, random.Random(1)).content, **ANN)
+        db.close()
+        cluster.psql(statement, "postgres" if "DATABASE" in statement else "store")
+        spool = cluster.data / "agent_memory"
+        wait_until(lambda: not [path for path in spool.rglob("*") if path.is_file()])
+
+
+def test_the_tables_can_be_published(db):
+    keyless = """SELECT relname FROM pg_class c
+                 WHERE relnamespace = 'agent_memory'::regnamespace AND relkind = 'r'
+                   AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)"""
+    assert db.superuser.column(keyless) == []

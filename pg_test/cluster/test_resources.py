@@ -1,0 +1,103 @@
+"""A backend's memory stays bounded, over oversized input and over many calls."""
+
+import random
+import re
+import resource
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from cluster.store import ANN, DIMENSIONS, WORDS, remember, vector
+from harness import raises, soak
+
+HUGE_TEXT = "repeat('word ', 6000000)"
+HUGE_JSON = f"jsonb_build_object('a', {HUGE_TEXT})"
+DEEP_JSON = """(repeat('{"a":', 3000) || 1 || repeat('}', 3000))::jsonb"""
+HUGE_VECTOR = "array_fill(1::float8, '{4000000}')"
+OVERSIZED = [
+    ("remember", "content", HUGE_TEXT),
+    ("remember", "source", HUGE_TEXT),
+    ("remember", "source_ref", HUGE_TEXT),
+    ("remember", "key", HUGE_TEXT),
+    ("remember", "tenant", HUGE_TEXT),
+    ("remember", "subject", HUGE_TEXT),
+    ("remember", "session", HUGE_TEXT),
+    ("remember", "metadata", HUGE_JSON),
+    ("remember", "metadata", DEEP_JSON),
+    ("remember", "embedding", HUGE_VECTOR),
+    ("remember", "derived_from", "ARRAY(SELECT md5(n::text)::uuid FROM generate_series(1, 2e5) n)"),
+    ("recall", "query", HUGE_TEXT),
+    ("recall", "filter", HUGE_JSON),
+    ("recall", "filter", DEEP_JSON),
+    ("recall", "embedding", HUGE_VECTOR),
+    ("recall", "k", "2147483647"),
+    ("list", "k", "2147483647"),
+    ("list", "key_prefix", HUGE_TEXT),
+]
+REQUIRED = {
+    "remember": {"content": "'text'", "source": "'user_message'"},
+    "recall": {"query": "'text'"},
+    "list": {},
+}
+
+
+def kibibytes(connection, field):
+    status = Path(f"/proc/{connection.info.backend_pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1])
+
+
+def test_input_past_a_limit_is_refused_in_little_memory_and_time(db):
+    db.tenant(dimensions=DIMENSIONS)
+    bot = db.login("agent")
+    # The largest input is 32 MB, and PostgreSQL itself makes a few copies while building it.
+    cap = (kibibytes(bot, "VmData") << 10) + (192 << 20)
+    resource.prlimit(bot.info.backend_pid, resource.RLIMIT_DATA, (cap, cap))
+    bot.execute("SET statement_timeout = '10s'")
+
+    for function, parameter, value in OVERSIZED:
+        arguments = {"tenant": "'acme'", "subject": "'ann'", **REQUIRED[function], parameter: value}
+        listed = ", ".join(f"{name} => {text}" for name, text in arguments.items())
+        with pytest.raises(psycopg.Error) as refusal:
+            bot.execute(f"SELECT agent_memory.{function}({listed})")
+        message = str(refusal.value)
+        assert refusal.value.sqlstate[:2] in ("22", "54"), (parameter, message[:300])
+        assert "HINT" in message and len(message) < 2000, parameter
+    assert bot.call("list", **ANN) == []
+
+
+@pytest.mark.soak
+def test_memory_is_flat_over_many_calls(db):
+    db.tenant(dimensions=DIMENSIONS)
+    bot = db.login("agent")
+    rng = random.Random(1)
+    for _ in range(30):
+        remember(bot, rng)
+    context = "tenant => 'acme', subject => 'ann'"
+
+    def ten_calls(number):
+        """Also by ever new subjects, which would show a cache without a bound."""
+        word, newcomer = rng.choice(WORDS), {"tenant": "acme", "subject": f"user {number}"}
+        bot.rows(f"SELECT id FROM agent_memory.recall(%s, %s, 3, {context})", word, vector(rng))
+        bot.rows(f"SELECT agent_memory.prompt_block(m) FROM agent_memory.list(k => 2, {context}) m")
+        memory = remember(bot, rng, key="k", **newcomer)
+        bot.call("recall", f"{word} word{number}", **newcomer)
+        bot.call("observe", "web_page", session="s", **newcomer)
+        bot.call("forget", memory.id, session="other", **newcomer)
+        with bot.transaction(force_rollback=True):
+            bot.call("set_context", **newcomer)
+            bot.call("current_subject")
+        with raises("22"):
+            bot.call("recall", embedding=[1.0], **newcomer)
+        with raises("", "context"):
+            bot.call("list")
+
+    calls, warm_up = soak(10_000, 1_000_000), 300
+    for number in range(warm_up):
+        ten_calls(number)
+    before = kibibytes(bot, "RssAnon")
+    for number in range(calls // 10):
+        ten_calls(warm_up + number)
+    after = kibibytes(bot, "RssAnon")
+    print(f"private memory: {before} KiB, and {after} KiB after {calls} calls")
+    assert after - before < 1024
