@@ -10,10 +10,24 @@ from harness import wait_until
 DIMENSIONS = 32
 FAST_REAPER = {"agent_memory.reap_interval": "1s"}
 ROLES = {"bot": "agent", "box": "sandbox", "rev": "reviewer"}
-WORDS = (
-    "debian postgres coffee berlin invoice garden piano kernel ticket winter "
-    "москва чай 北京 烤鸭 o'clock back\\slash"
-).split()
+WORDS = [
+    "debian",
+    "postgres",
+    "coffee",
+    "berlin",
+    "invoice",
+    "garden",
+    "piano",
+    "kernel",
+    "ticket",
+    "winter",
+    "москва",
+    "чай",
+    "北京",
+    "烤鸭",
+    "o'clock",
+    "back\\slash",
+]
 ANN = {"tenant": "acme", "subject": "ann"}
 
 

@@ -24,7 +24,7 @@ FAULTS = {
         AND ('search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS NOT TRUE""",
     "objects with another owner": f"""
         SELECT name FROM (
-            SELECT relname, relowner FROM pg_class WHERE relnamespace = {HERE} AND relkind IN ('r', 'v')
+            SELECT relname, relowner FROM pg_class WHERE relnamespace = {HERE} AND relkind <> 'c'
             UNION SELECT proname, proowner FROM pg_proc WHERE pronamespace = {HERE}
             UNION SELECT nspname, nspowner FROM pg_namespace WHERE oid = {HERE}) o (name, owner)
         WHERE owner <> 'agent_memory_owner'::regrole""",
