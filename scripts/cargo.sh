@@ -7,21 +7,11 @@ command -v cargo >/dev/null || die "cargo is not on PATH; install Rust from http
 [[ -e $("$PG_CONFIG" --includedir-server)/postgres.h ]] ||
     die "the headers of PostgreSQL $MAJOR are missing; run: make setup"
 
-export PGRX_PG_CONFIG_PATH=$PG_CONFIG CPATH=$CACHE/compat CARGO_TARGET_DIR=$CACHE/target/pg$MAJOR
-mkdir -p "$CARGO_TARGET_DIR"
-lock "$CARGO_TARGET_DIR/lock"
-# A path inside the checkout would make every clone generate the bindings again.
-install -CD -m 644 -t "$CPATH" "$ROOT/scripts/compat/xlocale.h"
 cd "$ROOT"
-
-# Clones share the compiled dependencies. Cargo judges our own crates by file times,
-# which say nothing across clones, so it has to forget them when the clone changes.
-if [[ $(cat "$CARGO_TARGET_DIR/checkout" 2>/dev/null) != "$ROOT" ]]; then
-    for profile in dev release; do
-        cargo clean --quiet --profile "$profile" -p agent_memory -p agent_memory_search
-    done
-    echo "$ROOT" >"$CARGO_TARGET_DIR/checkout"
-fi
+claim_target_directory "pg$MAJOR" -p agent_memory -p agent_memory_search
+# A path inside the checkout would make every clone generate the bindings again.
+export PGRX_PG_CONFIG_PATH=$PG_CONFIG CPATH=$CACHE/compat
+install -CD -m 644 -t "$CPATH" scripts/compat/xlocale.h
 
 cargo "$1" --locked --no-default-features --features "agent_memory/pg$MAJOR" "${@:2}"
 if [[ $1 == build ]]; then

@@ -59,3 +59,16 @@ lock() {
     exec {descriptor}>"$1"
     flock "$descriptor"
 }
+
+# claim_target_directory NAME CARGO_CLEAN_ARGUMENT...
+# Clones share the compiled dependencies. Cargo judges our own crates by file times,
+# which say nothing across clones, so it has to forget them when the clone changes.
+claim_target_directory() {
+    export CARGO_TARGET_DIR=$CACHE/target/$1
+    mkdir -p "$CARGO_TARGET_DIR"
+    lock "$CARGO_TARGET_DIR/lock"
+    if [[ $(cat "$CARGO_TARGET_DIR/checkout" 2>/dev/null) != "$ROOT" ]]; then
+        cargo clean --quiet --release "${@:2}"
+        echo "$ROOT" >"$CARGO_TARGET_DIR/checkout"
+    fi
+}

@@ -1,0 +1,19 @@
+"""The SQL in the operator's manual runs as it is printed."""
+
+import re
+
+from harness import ROOT
+
+
+def test_the_statements_in_operating_md(db):
+    db.tenant()
+    role = db.role("reviewer", options="IN ROLE agent_memory_admin")
+    db.admin.call("reap")
+    blocks = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/operating.md").read_text(), re.DOTALL)
+    outputs = [
+        db.cluster.psql(block, db.name, "postgres" if "CREATE ROLE" in block else role)
+        for block in blocks
+    ]
+    assert outputs[0] == "", "a reaper that has just run raises no alarm"
+    assert "acme" in outputs[2]
+    assert "memory_row" in outputs[3]
