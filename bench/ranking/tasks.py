@@ -1,0 +1,44 @@
+"""The ranking tasks, and the controls that show what the use of sessions costs elsewhere."""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from bench.datasets import Task
+
+
+def shuffled(task: Task, session_size: int) -> Task:
+    """The same memories as unrelated facts: in random order, cut into sessions of one size."""
+    order = random.Random(0).sample(range(len(task.texts)), len(task.texts))
+    position = {row: index for index, row in enumerate(order)}
+    return replace(
+        task,
+        name=f"{task.name}-shuffled-{session_size}",
+        texts=[task.texts[row] for row in order],
+        sessions=[f"session-{index // session_size}" for index in range(len(order))],
+        evidence=[{position[row] for row in rows} for rows in task.evidence],
+    )
+
+
+def sessionless(task: Task) -> Task:
+    """Each memory in a session of its own, so that none has a neighbour."""
+    sessions = [f"session-{index}" for index in range(len(task.texts))]
+    return replace(task, name=f"{task.name}-apart", sessions=sessions)
+
+
+def controls(conversations: list[Task], paragraphs: Task) -> dict[str, tuple[list[Task], int]]:
+    """Hybrid tasks by title, each with its k. No line should fall below its `apart` line."""
+    return {
+        "LoCoMo turns apart": ([sessionless(task) for task in conversations], 10),
+        "LoCoMo shuffled, one session": ([shuffled(task, 10_000) for task in conversations], 10),
+        "LoCoMo shuffled, sessions of 20": ([shuffled(task, 20) for task in conversations], 10),
+        "XQuAD paragraphs apart": ([sessionless(paragraphs)], 1),
+        "XQuAD shuffled, sessions of 10": ([shuffled(paragraphs, 10)], 1),
+        "XQuAD in order, one session": ([paragraphs], 1),
+    }
+
+
+def evidence_found(task: Task, results: Iterable[Sequence[int]]) -> list[float]:
+    """For each question, the share of its evidence that is among its results."""
+    pairs = zip(task.evidence, results, strict=True)
+    return [len(evidence.intersection(found)) / len(evidence) for evidence, found in pairs]
