@@ -1,0 +1,33 @@
+-- Who writes far more than usual: at least 50 times in the last 24 hours, and over five times the usual rate.
+--
+-- Usual is the median of the days on which it wrote, in the two weeks before. A newcomer gets the median of its
+-- kind's usual rates or, where all are new, of their last 24 hours.
+
+CREATE VIEW agent_memory.alerts WITH (security_barrier) AS
+WITH counted AS (
+    SELECT e.actor, e.subject, e.source, count(*) AS writes, min(e.at) AS first_write,
+           trunc(date_part('epoch', statement_timestamp() - e.at) / 86400) AS days_ago
+    FROM agent_memory.write_event e
+    WHERE e.tenant_id = agent_memory._audited_tenant() AND e.action IN ('remember', 'repeat')
+      AND e.id >= agent_memory._first_id(statement_timestamp() - interval '360 hours')
+    GROUP BY e.actor, e.subject, e.source, days_ago),
+daily AS (
+    SELECT who.kind, who.name, c.days_ago, sum(c.writes) AS writes, min(c.first_write) AS first_write
+    FROM counted c, LATERAL (
+        VALUES ('tenant', agent_memory.current_tenant()), ('writer', c.actor), ('subject', c.subject), ('source', c.source)
+    ) who (kind, name)
+    WHERE who.name IS NOT NULL GROUP BY who.kind, who.name, c.days_ago),
+rate AS (
+    SELECT d.kind, d.name, coalesce(sum(d.writes) FILTER (WHERE d.days_ago = 0), 0)::bigint AS writes,
+           percentile_cont(0.5) WITHIN GROUP (ORDER BY d.writes) FILTER (WHERE d.days_ago > 0) AS own,
+           -- With less than a quarter of a day to go by, a steady writer would seem to have grown fivefold.
+           min(d.first_write) > statement_timestamp() - interval '30 hours' AS newcomer
+    FROM daily d GROUP BY d.kind, d.name),
+peers AS (
+    SELECT r.kind, coalesce(percentile_disc(0.5) WITHIN GROUP (ORDER BY r.own) FILTER (WHERE NOT r.newcomer),
+                            percentile_disc(0.5) WITHIN GROUP (ORDER BY r.writes)) AS usual
+    FROM rate r GROUP BY r.kind)
+SELECT r.kind, r.name, r.writes, compared.usual, r.newcomer
+FROM rate r JOIN peers p USING (kind),
+     LATERAL (SELECT CASE WHEN r.newcomer THEN greatest(r.own, p.usual) ELSE r.own END) compared (usual)
+WHERE agent_memory._audited_tenant() IS NOT NULL AND r.writes >= 50 AND r.writes > 5 * compared.usual;
