@@ -31,3 +31,25 @@ SELECT r.kind, r.name, r.writes, compared.usual, r.newcomer
 FROM rate r JOIN peers p USING (kind),
      LATERAL (SELECT CASE WHEN r.newcomer THEN greatest(r.own, p.usual) ELSE r.own END) compared (usual)
 WHERE agent_memory._audited_tenant() IS NOT NULL AND r.writes >= 50 AND r.writes > 5 * compared.usual;
+
+-- The writes that the view counts, by day in UTC, up to today.
+CREATE FUNCTION agent_memory.writes_per_day(days integer DEFAULT 30, tenant text DEFAULT NULL)
+RETURNS TABLE (day date, writes bigint) LANGUAGE plpgsql STABLE ROWS 30 SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    t bigint := agent_memory._enter('auditor', tenant);
+BEGIN
+    IF days IS NULL OR days NOT BETWEEN 1 AND 3660 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('days must be between 1 and 3660, not %s', coalesce(days::text, 'NULL')),
+            HINT = 'For a longer time, query write_log.';
+    END IF;
+    FOR ago IN REVERSE days - 1 .. 0 LOOP
+        day := statement_timestamp()::date - ago;
+        SELECT count(*) INTO writes FROM agent_memory.write_event e
+        WHERE e.tenant_id = t AND e.id >= agent_memory._first_id(day) AND e.id < agent_memory._first_id(day + 1)
+          AND e.action IN ('remember', 'repeat');
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
