@@ -6,7 +6,7 @@ bench bench-full: export PG = 18
 bench: pgvector venv
 	@$(PYTHON) -m bench.speed $(B)
 
-bench-full: pgvector venv
+bench-full: pgvector venv test-tools bench/speed/node_modules
 	@$(PYTHON) -m bench.speed --full $(B)
 
 bench-report: venv

@@ -7,7 +7,7 @@ from itertools import chain
 
 from tqdm import tqdm
 
-from bench.speed import breadth, growth, recall, writes
+from bench.speed import breadth, drivers, growth, recall, writes
 from bench.speed.cluster import KeptCluster
 from bench.speed.results import Result, record
 from bench.speed.run import Run
@@ -31,6 +31,7 @@ OTHERS: dict[str, Section] = {
     "stores": breadth.other_stores,
     "queries": breadth.other_queries,
     "audiences": breadth.other_audiences,
+    "drivers": lambda run: drivers.every_function(run, "hundred", "few"),
     "growth": lambda run: chain(
         growth.in_one_audience(run, "hundred", "few", "glosses"),
         growth.spread(run, "few", "glosses"),

@@ -170,7 +170,8 @@ def _chinese() -> Corpus:
 
 def _cone(vectors: Vectors) -> Vectors:
     """Shifted so that two unrelated texts have a cosine of about 0.8."""
-    shifted: Vectors = vectors + 2 * unit(np.random.default_rng(0).normal(size=vectors.shape[1]))
+    axis = unit(np.random.default_rng(0).normal(size=(1, vectors.shape[1])))
+    shifted: Vectors = np.add(vectors, 2 * axis)
     return shifted
 
 

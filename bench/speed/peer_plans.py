@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bench.speed import peer_table
+from bench.speed.corpus import TOPICS
 from bench.speed.search import Search
 from bench.speed.timing import Client, Plan, pgvector, race
 
 COLUMNS = "id, owner, session, content, source, metadata, created_at, expires_at"
 TARGET_RECALL = 0.99
 TUNING_QUERIES = 300
+LONG_WALK = 1_000
 EF_SEARCH = (10, 15, 20, 30, 40, 50, 60, 80, 100, 130, 160, 200, 250, 320, 400, 500, 650, 800, 1000)
 # How many results of each kind reciprocal rank fusion takes, as in pgvector's own example.
 FUSED = 20
@@ -46,20 +48,36 @@ def _nearest(condition: str, order: str, k: int) -> str:
     return f"SELECT {COLUMNS}, {order} AS rank FROM peer WHERE {condition} ORDER BY rank LIMIT {k}"
 
 
-def _exact(search: Search, k: int) -> Plan:
+def _exact(search: Search) -> list[Plan]:
     condition = _owner(search) + (" AND metadata @> $2" if search.kind == "filter" else "")
     # Adding zero keeps the planner from the HNSW index.
-    return _plan(search, "exact scan", _nearest(condition, "(embedding <=> $1) + 0", k), GENERIC)
+    statement = _nearest(condition, "(embedding <=> $1) + 0", search.k)
+    # Parallel workers take longer to start than a part of the table takes to scan.
+    serial = {} if condition == "true" else {"max_parallel_workers_per_gather": 0}
+    return [_plan(search, "exact scan", statement, GENERIC | serial)]
 
 
-def _reaches_target(search: Search, plan: Plan) -> bool:
-    misses_left = TUNING_QUERIES * search.k * (1 - TARGET_RECALL)
-    with Client(plan) as client:
-        for query in range(TUNING_QUERIES):
-            misses_left -= search.k - search.hits(query, client.run([query]).contents[0])
-            if misses_left < 0:
-                return False
-    return True
+def _rows_to_walk(search: Search) -> int:
+    """How many rows a shared index must give before k of them are ones the search may return."""
+    walked = search.k * len(search.store.corpus.texts) // len(search.visible)
+    return walked * TOPICS if search.kind == "filter" else walked
+
+
+def _least_ef(search: Search, plan: Callable[[int], Plan]) -> int | None:
+    # Where a shared index is far slower than the exact scan anyway, a rough tuning will do.
+    rough = _rows_to_walk(search) >= LONG_WALK
+    queries = TUNING_QUERIES // 6 if rough else TUNING_QUERIES
+
+    def reaches_target(ef: int) -> bool:
+        misses_left = queries * search.k * (1 - TARGET_RECALL)
+        with Client(plan(ef)) as client:
+            for query in range(queries):
+                misses_left -= search.k - search.hits(query, client.run([query]).contents[0])
+                if misses_left < 0:
+                    return False
+        return True
+
+    return next(filter(reaches_target, EF_SEARCH[:: 3 if rough else 1]), None)
 
 
 def _tuned(search: Search, name: str, index: str, statement: Callable[[int], str]) -> list[Plan]:
@@ -72,7 +90,7 @@ def _tuned(search: Search, name: str, index: str, statement: Callable[[int], str
     sql.execute("CREATE TABLE IF NOT EXISTS peer_tuning (statement text, ef integer)")
     if not (found := sql.column("SELECT ef FROM peer_tuning WHERE statement = %s", key)):
         _require_index(plan(EF_SEARCH[0]), index)
-        found = [next((ef for ef in EF_SEARCH if _reaches_target(search, plan(ef))), None)]
+        found = [_least_ef(search, plan)]
         sql.execute("INSERT INTO peer_tuning VALUES (%s, %s)", [key, *found])
     return [plan(ef) for ef in found if ef]
 
@@ -87,14 +105,12 @@ def _require_index(plan: Plan, index: str) -> None:
 
 def _vector(search: Search, others: bool) -> Rivals:
     owner, k, size = search.audience.owner, search.k, search.store.corpus.dimensions
-    rivals = Rivals([_exact(search, k)], [])
+    rivals = Rivals(_exact(search), [])
     condition = _owner(search, indexed=False)
-    passing = len(search.visible)
     if search.kind == "filter":
         condition += " AND (metadata @> $2) IS TRUE"
-        passing //= 100
     # With so few rows passing, a shared index is a hundred times slower than the scan.
-    if passing * 100 < len(search.store.corpus.texts):
+    if _rows_to_walk(search) > LONG_WALK:
         return rivals
 
     def plain(order: str, condition: str = condition) -> Callable[[int], str]:
