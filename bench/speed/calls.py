@@ -34,7 +34,7 @@ def _call(role: str, name: str, arguments: str, values: list[Any] | None = None)
 
 def _ids(store: Store, condition: str) -> list[str]:
     return store.sql.column(
-        f"SELECT id::text FROM agent_memory.memory_row WHERE {condition} ORDER BY id LIMIT {REPEATS}"
+        f"SELECT id::text FROM agent_memory.memory_row WHERE {condition} LIMIT {REPEATS}"
     )
 
 
