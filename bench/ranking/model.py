@@ -1,26 +1,16 @@
 """The extension's ranking in numpy, quick enough to try thousands of constants."""
 
 import re
-import unicodedata
-from collections import Counter
 from dataclasses import dataclass
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
-import Stemmer  # type: ignore[import-not-found]
 from numpy.typing import NDArray
 
 from bench.datasets import Task
 from bench.embeddings import embed, unit
-from harness import Server
+from bench.ranking.bm25 import K1, B, Bm25, Scores
 
-Scores = NDArray[np.float64]
-
-CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-TOKEN = re.compile(f"([{CJK}]+)|([^\\W_{CJK}]+)")
-WEIGHTS = {"stem": 0.5, "prefix": 0.5, "cjk": 0.4}
-PREFIX = 5
 POOL = 10
 LEADERS = 5
 STEPS = (1, -1, 2, -2)
@@ -32,35 +22,14 @@ GATE = (0.03, 0.12)
 class Constants:
     """The defaults are the extension's."""
 
-    k1: float = 0.9
-    b: float = 0.4
+    k1: float = K1
+    b: float = B
     vector: float = 1.5
     centring: float = 0.5
     answer: float = 0.8
     neighbour: float = 0.3
     session: float = 0.5
     length: float = 0.1
-
-
-@cache
-def _stop_words() -> set[str]:
-    folder = Path(Server.staged().config("sharedir"), "tsearch_data")
-    lists = [(folder / f"{name}.stop").read_text("utf-8") for name in ("english", "russian")]
-    return set(" ".join(lists).split())
-
-
-@cache
-def _stem(word: str) -> str:
-    return str(Stemmer.Stemmer("russian" if re.match("[а-яё]", word) else "english").stemWord(word))
-
-
-def _terms(text: str) -> Counter[tuple[str, str]]:
-    terms: Counter[tuple[str, str]] = Counter()
-    for run, word in TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()):
-        terms.update(("cjk", run[at : at + n]) for n in (1, 2) for at in range(len(run) - n + 1))
-        if word and word not in _stop_words():
-            terms.update([("stem", _stem(word)), ("prefix", _stem(word)[:PREFIX])])
-    return terms
 
 
 def _best(scores: Scores, count: int) -> NDArray[np.bool_]:
@@ -73,26 +42,14 @@ class Model:
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        texts, questions = map(_terms, task.texts), list(map(_terms, task.questions))
-        self._terms = list(texts)
-        asked = sorted(set[tuple[str, str]]().union(*questions))
-        self._counts = np.array([[terms[term] for terms in self._terms] for term in asked])
-        self._asked = np.array([[WEIGHTS[t[0]] * (t in q) for t in asked] for q in questions])
+        self._index = Bm25(task.texts)
         self._sessions = np.unique(task.sessions, return_inverse=True)[1]
         self._bm25: dict[tuple[float, float], Scores] = {}
 
     def keyword(self, constants: Constants) -> Scores:
-        k1, b = key = constants.k1, constants.b
+        key = constants.k1, constants.b
         if key not in self._bm25:
-            lengths = np.array(
-                [sum(n for term, n in each.items() if term[0] != "prefix") for each in self._terms]
-            )
-            holders = np.count_nonzero(self._counts, axis=1, keepdims=True)
-            idf = np.log1p((len(lengths) - holders + 0.5) / (holders + 0.5))
-            damping = k1 * (1 - b + b * lengths / lengths.mean())
-            self._bm25[key] = self._asked @ (
-                idf * self._counts * (k1 + 1) / (self._counts + damping)
-            )
+            self._bm25[key] = np.array([self._index.scores(q, *key) for q in self.task.questions])
         return self._bm25[key]
 
     @cached_property

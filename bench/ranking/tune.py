@@ -11,7 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from bench.datasets import XQUAD_LANGUAGES, Task, locomo, xquad
-from bench.ranking.model import Constants, Model, Scores
+from bench.ranking.bm25 import Scores
+from bench.ranking.model import Constants, Model
 from bench.ranking.tasks import controls, evidence_found
 
 # The search starts from textbook BM25 and no use of sessions, not from the extension's values.

@@ -136,7 +136,7 @@ def _vector(search: Search, others: bool) -> Rivals:
     return rivals
 
 
-def _keyword(search: Search, parameter: str, k: int) -> list[Plan]:
+def _keyword(search: Search, parameter: str) -> list[Plan]:
     """Any word matches. The subquery makes the server parse the text only once."""
     query = f"(SELECT replace(plainto_tsquery('english', {parameter})::text, '&', '|')::tsquery)"
     matches = f"words @@ {query}"
@@ -145,7 +145,7 @@ def _keyword(search: Search, parameter: str, k: int) -> list[Plan]:
         conditions["btree"] = f"{_owner(search)} AND ({matches}) IS TRUE"
         conditions["GIN and btree"] = f"{_owner(search)} AND {matches}"
     return [
-        _plan(search, name, _nearest(condition, f"-ts_rank(words, {query})", k), GENERIC)
+        _plan(search, name, _nearest(condition, f"-ts_rank(words, {query})", search.k), GENERIC)
         for name, condition in conditions.items()
     ]
 
@@ -155,14 +155,12 @@ def fastest(plans: list[Plan]) -> Plan:
     return plans[medians.index(min(medians))]
 
 
-def _hybrid(search: Search) -> Plan:
-    """The fastest vector plan and the fastest keyword plan, fused in one statement."""
-    vector = fastest(_vector(replace(search, kind="vector"), others=False).usual)
-    words = fastest(_keyword(replace(search, kind="keyword"), "$1", search.k))
+def _hybrid(search: Search, vector: Plan, words: Plan) -> Plan:
+    """Both searches and their reciprocal rank fusion, in one statement."""
     arms = [
         statement.removesuffix(f"LIMIT {search.k}").replace(COLUMNS, "ctid")
         + f"LIMIT {max(FUSED, search.k)}"
-        for statement in (vector.statement, words.statement.replace("$1", "$2"))
+        for statement in (vector.statement, words.statement)
     ]
     ranked = " UNION ALL ".join(
         f"SELECT ctid AS place, row_number() OVER () AS rank FROM ({arm}) arm" for arm in arms
@@ -179,5 +177,6 @@ def rivals(search: Search, others: bool = False) -> Rivals:
     if search.by_vector_alone:
         return _vector(search, others)
     if search.kind == "keyword":
-        return Rivals(_keyword(search, "$1", search.k), [])
-    return Rivals([_hybrid(search)], [])
+        return Rivals(_keyword(search, "$1"), [])
+    vector = fastest(_vector(replace(search, kind="vector"), others=False).usual)
+    return Rivals([_hybrid(search, vector, words) for words in _keyword(search, "$2")], [])

@@ -60,7 +60,11 @@ def _loaded(run: Run) -> Store:
 
 def at_rest(run: Run, kind: str) -> Iterator[Result]:
     for search in _searches(_loaded(run), [kind]):
-        yield _compare(run, "at rest", search, rivals(search, others=True))
+        peer = rivals(search, others=True)
+        result = run.compare(
+            run.section("at rest"), _case(search), search, peer, check_keywords=True
+        )
+        yield _with_floor(result, search)
 
 
 def _repeat(plans: list[Plan], pause: float, first: int, started: Event, stop: Event) -> None:

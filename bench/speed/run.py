@@ -1,6 +1,6 @@
 """The options of a run, and the comparison that most of its sections are made of."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench.speed.corpus import QUERIES
 from bench.speed.peer_plans import Rivals, rivals
@@ -42,13 +42,20 @@ class Run:
         return 0.4 if self.quick else 2
 
     def compare(
-        self, section: str, case: str, search: Search, peer: Rivals | None = None
+        self,
+        section: str,
+        case: str,
+        search: Search,
+        peer: Rivals | None = None,
+        check_keywords: bool = False,
     ) -> Result:
         """Ours against the fastest of the peer's usual plans."""
         peer = peer or rivals(search)
         plans = [search.ours(), *peer.usual, *peer.others]
         samples = race(plans, self.queries, self.seconds)
         ours, *figures = (figure(search, *each) for each in zip(plans, samples, strict=True))
+        if check_keywords and search.kind == "keyword":
+            ours = replace(ours, recall=search.keyword_recall(samples[0]))
         best = min(figures[: len(peer.usual)], key=lambda each: each.value, default=None)
         return Result(section, case, "ms", ours, best, [f for f in figures if f is not best])
 

@@ -4,8 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from bench.cache import cached_array
 from bench.embeddings import Vectors
-from bench.speed.corpus import QUERIES, topic
+from bench.ranking.bm25 import Bm25
+from bench.speed.corpus import QUERIES, Rows, topic
 from bench.speed.store import Audience, Store
 from bench.speed.timing import Parameters, Plan, Sample, float8_array, jsonb
 
@@ -18,6 +22,8 @@ KINDS = {
 }
 # Cosines this close are a tie: float32 sums differ by their order.
 TIE = 1e-6
+# How many rows with the kth BM25 score are kept as right answers.
+MOST_TIES = 200
 
 
 @dataclass(frozen=True)
@@ -84,3 +90,25 @@ class Search:
         if not sum(len(self._rows(*result)) for result in results):
             raise AssertionError(f"no {self.kind} query of {self.audience} found anything")
         return None
+
+    def _best_by_bm25(self) -> Rows:
+        """For each query, the rows that match and score no less than the kth, padded with -1."""
+        corpus, rows = self.store.corpus, self.visible
+        index = Bm25(corpus.texts[rows.start : rows.stop])
+        best = np.full((QUERIES, self.k + MOST_TIES), -1)
+        for query, text in enumerate(corpus.query_texts):
+            scores = index.scores(text)
+            order = np.argsort(-scores)[: best.shape[1]]
+            order = order[scores[order] > scores[order[self.k - 1]] * (1 - 10 * TIE)]
+            best[query, : len(order)] = rows.start + order
+        return best
+
+    def keyword_recall(self, sample: Sample) -> float:
+        """The share of an exact BM25 ranking that we found. The peer ranks all its matches."""
+        name = f"exact/{self.store.corpus.name}-{self.audience.owner}-{self.k}-bm25"
+        found = wanted = 0
+        best = cached_array(name, self._best_by_bm25)
+        for query, (right, contents) in enumerate(zip(best, sample.contents, strict=False)):
+            found += len(self._rows(query, contents).intersection(right.tolist()))
+            wanted += min(self.k, np.count_nonzero(right >= 0))
+        return found / wanted
