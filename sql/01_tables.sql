@@ -150,6 +150,7 @@ CREATE TABLE agent_memory.index_segment (
     -- Names the files and the server version that the segment was built for.
     stamp bigint NOT NULL,
     memories integer NOT NULL,
+    weight integer NOT NULL,
     removed integer NOT NULL,
     trusted boolean NOT NULL,
     subject text COLLATE "C" NOT NULL,
@@ -184,6 +185,8 @@ CREATE TABLE agent_memory.index_chore (
 
 CREATE TABLE agent_memory.reaper_run (
     singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    -- The segments' stamp when a worker last checked them. NULL beside tenants means that they were just restored.
+    stamp bigint,
     last_run timestamptz,
     next_run timestamptz,
     rows_deleted bigint NOT NULL DEFAULT 0,

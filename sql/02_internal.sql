@@ -124,6 +124,9 @@ RETURNS bigint LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'am_index_rebuild';
 CREATE FUNCTION agent_memory._index_verify(tenant_id bigint)
 RETURNS TABLE (subject text, id uuid, problem text) LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'am_index_verify';
 
+CREATE FUNCTION agent_memory._index_stamp()
+RETURNS bigint LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'am_index_stamp';
+
 -- Does the tenant's chores now.
 CREATE FUNCTION agent_memory._index_upkeep(tenant_id bigint)
 RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'am_index_upkeep';

@@ -1,9 +1,9 @@
 -- Who sees which memories. The policies on the other tables are in 99_privileges.sql.
 
--- Rule 5. Its body is bound when it is created, so it needs no search path and the planner can inline it.
+-- Rule 5. Every name in it is qualified, so it needs no search path and the planner can inline it.
 CREATE FUNCTION agent_memory._unexpired(expires_at timestamptz)
 RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
-RETURN expires_at IS NULL OR expires_at OPERATOR(pg_catalog.>) pg_catalog.statement_timestamp();
+AS $$ SELECT $1 IS NULL OR $1 OPERATOR(pg_catalog.>) pg_catalog.statement_timestamp() $$;
 
 CREATE POLICY visibility ON agent_memory.memory_row TO agent_memory_owner
 USING (

@@ -25,6 +25,8 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_
 BEGIN
     PERFORM agent_memory._require_admin();
     PERFORM agent_memory._check_tenant_settings(dimensions, language);
+    UPDATE agent_memory.reaper_run SET stamp = agent_memory._index_stamp()
+    WHERE stamp IS NULL AND NOT EXISTS (SELECT FROM agent_memory.tenant);
     INSERT INTO agent_memory.tenant (id, name, dimensions, language)
     VALUES (('x' || right(replace(gen_random_uuid()::text, '-', ''), 15))::bit(60)::bigint + 1,
             agent_memory._checked('tenant', name, true), dimensions, nullif(language, 'auto'))
@@ -133,7 +135,7 @@ $$;
 CREATE FUNCTION agent_memory._named_grant(role text, access text, tenant text, all_tenants boolean)
 RETURNS agent_memory.access_grant LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    named agent_memory.access_grant;
+    grantee regrole;
 BEGIN
     PERFORM agent_memory._require_admin();
     IF (tenant IS NULL) <> (all_tenants IS TRUE) THEN
@@ -145,16 +147,13 @@ BEGIN
             MESSAGE = format('unknown access "%s"', access), HINT = 'Choose agent, sandbox, reviewer or auditor.';
     END IF;
     PERFORM agent_memory._checked('role', role, true);
-    SELECT r.oid INTO named.role FROM pg_roles r WHERE r.rolname::text = role;
+    SELECT r.oid INTO grantee FROM pg_roles r WHERE r.rolname::text = role;
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('role "%s" does not exist', role), HINT = 'Create it with CREATE ROLE, and pass its exact name.';
     END IF;
-    named.tenant_id := CASE WHEN all_tenants THEN 0 ELSE agent_memory._administer(tenant) END;
-    named.cluster := agent_memory._cluster();
-    named.access := access;
-    named.role_name := role;
-    RETURN named;
+    RETURN ROW(CASE WHEN all_tenants THEN 0 ELSE agent_memory._administer(tenant) END, grantee, agent_memory._cluster(),
+               access, role);
 END
 $$;
 

@@ -57,6 +57,7 @@ DECLARE
 BEGIN
     PERFORM agent_memory._require_admin();
     PERFORM agent_memory._tidy_grants();
+    PERFORM agent_memory._load_recalls(NULL);
     FOR t IN SELECT id FROM agent_memory.tenant LOOP
         LOOP
             batch := agent_memory._reap_batch(t);

@@ -15,8 +15,6 @@ DECLARE
     object record;
     grantee text;
 BEGIN
-    SET LOCAL search_path = pg_catalog, pg_temp;
-
     FOR object IN
         SELECT c.oid::regclass AS name, c.relname, EXISTS (SELECT FROM pg_policy p WHERE p.polrelid = c.oid) AS has_policy
         FROM pg_class c WHERE c.relnamespace = 'agent_memory'::regnamespace AND c.relkind = 'r'

@@ -1,0 +1,90 @@
+//! Metadata as terms, and a filter as conditions on them. The conditions admit all that the filter passes and
+//! a little more, so the filter itself still decides.
+
+use super::{Filter, Test};
+use crate::term::{Field, Term, Terms, rank_of};
+use serde_json::Value;
+use std::cmp::Ordering;
+
+/// Met by a memory that has a term in any of the ranges.
+pub type Condition = Vec<Terms>;
+
+/// Each costs a lookup in every segment, and the first few leave little to narrow down.
+const MOST_CONDITIONS: usize = 32;
+
+pub fn metadata_terms(metadata: &Value) -> Vec<Term> {
+    let mut terms = Vec::new();
+    leaves(metadata, Field::METADATA, &mut terms);
+    terms
+}
+
+fn leaves(value: &Value, field: Field, terms: &mut Vec<Term>) {
+    match value {
+        Value::Object(members) => {
+            members.iter().for_each(|(name, value)| leaves(value, field.member(name), terms))
+        }
+        Value::Array(elements) => elements.iter().for_each(|value| leaves(value, field.element(), terms)),
+        _ => terms.extend(scalar(value, field)),
+    }
+}
+
+fn scalar(value: &Value, field: Field) -> Option<Term> {
+    match value {
+        Value::Null => Some(field.exact(&[0xff])),
+        Value::Bool(value) => Some(field.exact(&[0xff, u8::from(*value)])),
+        Value::String(text) => Some(field.exact(text.as_bytes())),
+        Value::Number(number) => Some(field.ranked(rank_of(number.as_str().parse().ok()?))),
+        Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
+impl Filter<'_> {
+    pub fn conditions(&self) -> Vec<Condition> {
+        let mut conditions = Vec::new();
+        self.0.require(Field::METADATA, &mut conditions);
+        conditions.truncate(MOST_CONDITIONS);
+        conditions
+    }
+}
+
+impl Test<'_> {
+    fn require(&self, field: Field, conditions: &mut Vec<Condition>) {
+        match self {
+            Self::Members(members) => {
+                members.iter().for_each(|(name, t)| t.require(field.member(name), conditions))
+            }
+            Self::Elements(tests) => tests.iter().for_each(|test| test.require(field.element(), conditions)),
+            Self::All(tests) => {
+                // The two ends of a range make one short walk over the terms, not two long ones.
+                let (mut low, mut high, mut bounded) = (field.ranked(0), field.ranked(u32::MAX), false);
+                for test in tests {
+                    match test {
+                        Self::Beyond { bound, side, .. } if bound.is_number() => {
+                            let Some(term) = scalar(bound, field) else { continue };
+                            (low, high) = if *side == Ordering::Greater {
+                                (low.max(term), high)
+                            } else {
+                                (low, high.min(term))
+                            };
+                            bounded = true;
+                        }
+                        _ => test.require(field, conditions),
+                    }
+                }
+                conditions.extend(bounded.then(|| vec![low..=high]));
+            }
+            Self::Equal(value) => {
+                let mut terms = Vec::new();
+                leaves(value, field, &mut terms);
+                conditions.extend(terms.into_iter().map(|term| vec![term..=term]));
+            }
+            Self::OneOf(values, _) => conditions.extend(
+                values
+                    .iter()
+                    .map(|value| scalar(value, field).map(|term| term..=term))
+                    .collect::<Option<Condition>>(),
+            ),
+            Self::NotEqual(_) | Self::Beyond { .. } => {}
+        }
+    }
+}

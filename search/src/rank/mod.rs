@@ -1,0 +1,170 @@
+//! Rule 8: the best k memories of an audience that the caller may see.
+
+mod bm25;
+mod fusion;
+mod neighbours;
+mod page;
+mod probe;
+mod scan;
+mod stream;
+
+use crate::filter::Condition;
+use crate::segment::{Entry, Result, Segment, Store};
+use crate::text::QueryTerm;
+use crate::{Bits, Id};
+use foldhash::HashSet;
+use fusion::Fusion;
+use stream::Stream;
+
+pub use neighbours::Turn;
+
+pub struct Query<'a> {
+    pub words: Option<&'a [QueryTerm]>,
+    /// Of length 1.
+    pub vector: Option<&'a [f32]>,
+    /// Narrow the search down. `Judge` still decides.
+    pub conditions: &'a [Condition],
+    pub k: usize,
+}
+
+/// Has the last word on what the index proposes.
+pub trait Judge {
+    /// Which of these the caller may see and the filters pass.
+    fn admit(&mut self, ids: &[Id]) -> Vec<bool>;
+
+    /// Of an admitted memory.
+    fn turn(&mut self, id: Id) -> Turn;
+
+    /// Up to `reach` memories before an admitted one in its session, and after it, nearest first.
+    fn around(&mut self, id: Id, reach: usize) -> [Vec<Id>; 2];
+}
+
+#[derive(Clone, Copy)]
+pub struct Hit {
+    pub score: f32,
+    pub similarity: Option<f32>,
+    entry: Entry,
+    place: Place,
+}
+
+impl Hit {
+    pub fn id(&self) -> Id {
+        self.entry.id
+    }
+}
+
+/// A segment, counted from the oldest, and an ordinal in it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Place(u32);
+
+/// One segment, as a query sees it.
+struct Part {
+    segment: Segment,
+    first: u32,
+    /// The memories that are still to be considered; `None` for all.
+    allowed: Option<Bits>,
+    /// Each memory's BM25 score. Empty if none has a word of the query.
+    keyword: Vec<f32>,
+}
+
+impl Part {
+    fn place(&self, ordinal: usize) -> Place {
+        Place(self.first + ordinal as u32)
+    }
+
+    fn keyword(&self, ordinal: usize) -> f32 {
+        self.keyword.get(ordinal).copied().unwrap_or(0.0)
+    }
+
+    fn allows(&self, ordinal: usize) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| allowed.contains(ordinal))
+    }
+}
+
+/// The index of the part that holds a place, and the ordinal in it.
+fn locate(parts: &[Part], place: Place) -> (usize, usize) {
+    let part = parts.partition_point(|part| part.first <= place.0) - 1;
+    (part, (place.0 - parts[part].first) as usize)
+}
+
+/// Best first. Fewer than k only if no more match.
+pub fn top(
+    store: &mut dyn Store,
+    judge: &mut dyn Judge,
+    segments: Vec<Segment>,
+    query: &Query,
+) -> Result<Vec<Hit>> {
+    let mut parts = narrow(store, segments, query.conditions)?;
+    if let Some(words) = query.words {
+        bm25::score(store, &mut parts, words)?;
+    }
+    let fusion = Fusion::new(store, &parts, query)?;
+    let wanted = if fusion.is_hybrid() { neighbours::pool_size(query.k) } else { query.k };
+    let mut stream = Stream::new(parts, &fusion, wanted);
+
+    let mut judged = Judged { judge, seen: HashSet::default() };
+    let (mut hits, mut batch) = (Vec::new(), wanted);
+    while hits.len() < wanted {
+        let proposed = stream.take(store, batch)?;
+        let exhausted = proposed.len() < batch;
+        hits.extend(judged.admit(proposed));
+        if exhausted {
+            break;
+        }
+        // A few misses cost a few more rows. A run of them doubles the batch, up to a size that is cheap to hold.
+        let missed = judged.seen.len() - hits.len();
+        batch = (wanted.saturating_sub(hits.len()) + missed / 2).clamp(1, wanted.max(256));
+    }
+    hits.truncate(wanted);
+    if fusion.is_hybrid() {
+        hits = neighbours::spread(store, &mut judged, stream.parts(), &fusion, hits, query.k)?;
+    }
+    best_first(&mut hits);
+    hits.truncate(query.k);
+    Ok(hits)
+}
+
+fn best_first(hits: &mut [Hit]) {
+    hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(b.id().cmp(&a.id())));
+}
+
+struct Judged<'a> {
+    judge: &'a mut dyn Judge,
+    /// A memory has two entries for a moment after it is restored or given another embedding.
+    seen: HashSet<Id>,
+}
+
+impl Judged<'_> {
+    fn admit(&mut self, mut hits: Vec<Hit>) -> Vec<Hit> {
+        hits.retain(|hit| self.seen.insert(hit.id()));
+        if hits.is_empty() {
+            return hits;
+        }
+        let verdicts = self.judge.admit(&hits.iter().map(Hit::id).collect::<Vec<_>>());
+        hits.into_iter().zip(verdicts).filter_map(|(hit, admitted)| admitted.then_some(hit)).collect()
+    }
+}
+
+fn narrow(store: &mut dyn Store, mut segments: Vec<Segment>, conditions: &[Condition]) -> Result<Vec<Part>> {
+    segments.sort_by_key(|segment| segment.head.newest);
+    let mut parts = Vec::with_capacity(segments.len());
+    let mut first = 0;
+    for segment in segments {
+        let mut allowed = segment.removals.as_ref().map(Bits::complement);
+        for condition in conditions {
+            let mut meeting = Bits::none(segment.memories());
+            for terms in condition.iter().filter(|terms| !terms.is_empty()) {
+                segment
+                    .postings(store, terms, |run| run.iter().for_each(|one| meeting.insert(one.ordinal())))?;
+            }
+            if let Some(so_far) = &allowed {
+                meeting.keep(so_far);
+            }
+            allowed = Some(meeting);
+        }
+        let memories = segment.memories() as u32;
+        parts.push(Part { segment, first, allowed, keyword: Vec::new() });
+        first += memories;
+    }
+    Ok(parts)
+}

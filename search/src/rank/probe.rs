@@ -1,0 +1,96 @@
+//! Scanning clusters from the nearest outward, until further ones stop paying.
+//!
+//! Each round scans half as much again as all before it. The scan ends when a round adds next to nothing to the
+//! best estimates. Vectors without structure keep adding, so they are scanned to the end, and need no setting.
+
+use super::page::{Candidate, Key, Page};
+use super::scan::{Scanner, UNKNOWN, by_keyword};
+use crate::segment::{Result, Store};
+use crate::vector::{dot, dot_bytes};
+use std::ops::Range;
+
+const FIRST_ROUND: usize = 6000;
+/// The best estimates that are watched, for each memory that is wanted, and at least.
+const WATCHED_PER_WANTED: usize = 4;
+const FEWEST_WATCHED: usize = 64;
+/// A round that brings no more than one in this many of them is the last.
+const NEXT_TO_NOTHING: usize = 50;
+
+struct Cluster {
+    scanner: usize,
+    ordinals: Range<usize>,
+    closeness: f32,
+}
+
+pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) -> Result<()> {
+    let mut clusters = nearest_first(store, scanners)?;
+    let (mut rest, mut scanned) = (clusters.as_mut_slice(), 0);
+    let watched = (WATCHED_PER_WANTED * page.depth).max(FEWEST_WATCHED);
+    while !rest.is_empty() {
+        store.pause();
+        let goal = (scanned + scanned / 2).max(FIRST_ROUND);
+        let mut count = 0;
+        while count < rest.len() && scanned < goal {
+            scanned += scanners[rest[count].scanner].allowed(rest[count].ordinals.clone());
+            count += 1;
+        }
+        let is_first = goal == FIRST_ROUND;
+        let round;
+        (round, rest) = rest.split_at_mut(count);
+        // The nearest clusters raise the floor fastest. After that, stored order reads the fewest blocks.
+        if !is_first {
+            round.sort_unstable_by_key(|cluster| (cluster.scanner, cluster.ordinals.start));
+        }
+        let touching =
+            |a: &Cluster, b: &Cluster| a.scanner == b.scanner && a.ordinals.end == b.ordinals.start;
+        for run in round.chunk_by(touching) {
+            scanners[run[0].scanner].scan(
+                store,
+                run[0].ordinals.start..run[run.len() - 1].ordinals.end,
+                page,
+            )?;
+        }
+        page.prune();
+        let is_new = |candidate: &Candidate| {
+            let place = candidate.bound.place();
+            let start = |cluster: &Cluster| scanners[cluster.scanner].part.place(cluster.ordinals.start);
+            round.iter().any(|c| (start(c).0..start(c).0 + c.ordinals.len() as u32).contains(&place.0))
+        };
+        let best = watched.min(page.candidates.len());
+        if best < page.candidates.len() {
+            page.candidates.select_nth_unstable_by(best, |a, b| b.estimate.total_cmp(&a.estimate));
+        }
+        let added = page.candidates[..best].iter().filter(|candidate| is_new(candidate)).count();
+        if !is_first && page.floor > Key::LOWEST && added <= watched / NEXT_TO_NOTHING {
+            break;
+        }
+    }
+
+    // Words can put a memory on top although its vector is far away.
+    let mut by_words = Page::new(2 * page.depth);
+    for cluster in rest {
+        let scanner = &scanners[cluster.scanner];
+        by_keyword(scanner.part, scanner.fusion, cluster.ordinals.clone(), &mut by_words);
+    }
+    by_words.prune();
+    by_words.candidates.iter().for_each(|found| page.offer(found.bound.place(), 0.0, UNKNOWN, None));
+    Ok(())
+}
+
+fn nearest_first(store: &mut dyn Store, scanners: &[Scanner]) -> Result<Vec<Cluster>> {
+    let mut clusters = Vec::new();
+    for (at, scanner) in scanners.iter().enumerate() {
+        let segment = &scanner.part.segment;
+        let base = dot(&scanner.fusion.direction, &segment.mean);
+        segment.centroids(store, |centroid, values| {
+            let closeness = base + centroid.scale * dot_bytes(&scanner.fusion.rotated, values);
+            clusters.push(Cluster {
+                scanner: at,
+                ordinals: centroid.start as usize..centroid.end as usize,
+                closeness,
+            });
+        })?;
+    }
+    clusters.sort_unstable_by(|a, b| b.closeness.total_cmp(&a.closeness));
+    Ok(clusters)
+}

@@ -1,0 +1,145 @@
+//! One pass over the audience, which bounds each memory's score.
+
+use super::Part;
+use super::fusion::Fusion;
+use super::page::Page;
+use super::probe;
+use crate::bits::ones;
+use crate::segment::{EntryBlock, Result, Store};
+use crate::vector::code::{Estimator, group_bytes};
+use crate::vector::kernel::GROUP;
+use crate::vector::rotation::Rotation;
+use crate::vector::vectorised;
+use std::ops::Range;
+
+/// An error this large stands for a score that is not known yet.
+pub const UNKNOWN: f32 = 1e30;
+
+/// How many standard deviations the bound allows. Few vectors are cheap to rescore, so they get a wider one.
+fn deviations(vectors: u32) -> f32 {
+    if vectors <= 256 { 4.0 } else { 2.6 }
+}
+
+pub fn pass(store: &mut dyn Store, parts: &[Part], fusion: &Fusion, depth: usize) -> Result<Page> {
+    let mut page = Page::new(depth);
+    let deviations = deviations(parts.iter().map(|part| part.segment.head.vectors).sum());
+    let mut clustered = Vec::new();
+    // Newest first: among equal scores those win, so the older ones fall below the floor at once.
+    for part in parts.iter().rev() {
+        store.pause();
+        let head = part.segment.head;
+        let vectors = if fusion.vector.is_some() { head.vectors as usize } else { 0 };
+        by_keyword(part, fusion, vectors..part.segment.memories(), &mut page);
+        if vectors == 0 {
+            continue;
+        }
+        // It has no codes, or those from before the tenant's dimensions changed.
+        if Some(part.segment.mean.len()) != fusion.vector.map(<[f32]>::len) {
+            part.segment.entries(store, 0..vectors, |ordinal, entry| {
+                if part.allows(ordinal) {
+                    page.offer(part.place(ordinal), 0.0, UNKNOWN, Some(entry));
+                }
+            })?;
+            continue;
+        }
+        let centre = Rotation::of(part.segment.mean.len()).apply(&part.segment.mean);
+        let scanner =
+            Scanner { part, fusion, estimator: Estimator::new(&fusion.rotated, &centre, deviations) };
+        if head.clusters == 0 {
+            scanner.scan(store, 0..vectors, &mut page)?;
+        } else {
+            clustered.push(scanner);
+        }
+    }
+    if !clustered.is_empty() {
+        probe::clusters(store, &clustered, &mut page)?;
+    }
+    page.prune();
+    Ok(page)
+}
+
+/// The lanes of the group at `first` that lie in the range and are allowed.
+#[inline(always)]
+fn lanes(part: &Part, first: usize, range: &Range<usize>) -> u16 {
+    let below = |ordinal: usize| ((1u32 << ordinal.saturating_sub(first).min(GROUP)) - 1) as u16;
+    below(range.end)
+        & !below(range.start)
+        & part.allowed.as_ref().map_or(u16::MAX, |allowed| allowed.group(first))
+}
+
+#[inline(always)]
+fn reaching(values: &[f32; GROUP], floor: f32) -> u16 {
+    (0..GROUP).fold(0, |mask, lane| mask | u16::from(values[lane] >= floor) << lane)
+}
+
+vectorised! {
+    /// Offers the memories in a range that have a word of the query, as if they had no embedding.
+    pub fn by_keyword(part: &Part, fusion: &Fusion, range: Range<usize>, page: &mut Page) {
+        let groups = part.keyword.as_chunks::<GROUP>().0;
+        for number in (range.start / GROUP..range.end.div_ceil(GROUP).min(groups.len())).rev() {
+            let scores = groups[number].map(|keyword| fusion.score(keyword, None));
+            let found = reaching(&scores, page.floor.score().max(f32::MIN_POSITIVE));
+            if found != 0 {
+                for lane in ones(found & lanes(part, number * GROUP, &range)) {
+                    page.offer(part.place(number * GROUP + lane), scores[lane], 0.0, None);
+                }
+            }
+        }
+    }
+}
+
+pub struct Scanner<'a> {
+    pub part: &'a Part,
+    pub fusion: &'a Fusion<'a>,
+    estimator: Estimator,
+}
+
+impl Scanner<'_> {
+    pub fn allowed(&self, range: Range<usize>) -> usize {
+        self.part.allowed.as_ref().map_or(range.len(), |allowed| allowed.count(range))
+    }
+
+    /// Reads only the runs of blocks that hold an allowed memory.
+    pub fn scan(&self, store: &mut dyn Store, range: Range<usize>, page: &mut Page) -> Result<()> {
+        let per_block = self.part.segment.head.per_block();
+        let block_end = |ordinal: usize| ((ordinal / per_block + 1) * per_block).min(range.end);
+        let mut start = range.start;
+        while start < range.end {
+            let mut end = start;
+            // Starting over costs about as much as reading two blocks.
+            while end < range.end && self.allowed(end..block_end(block_end(end))) > 0 {
+                end = block_end(end);
+            }
+            self.part
+                .segment
+                .entry_blocks(store, start..end, |block| scan_block(self, &block, &range, page))?;
+            start = block_end(block_end(end));
+        }
+        Ok(())
+    }
+}
+
+vectorised! {
+    fn scan_block(scanner: &Scanner, block: &EntryBlock, range: &Range<usize>, page: &mut Page) {
+        let Scanner { part, fusion, estimator } = scanner;
+        for (number, group) in block.groups.chunks_exact(group_bytes(fusion.rotated.len())).enumerate() {
+            let first = block.first + number * GROUP;
+            let lanes = lanes(part, first, range);
+            if lanes == 0 {
+                continue;
+            }
+            let found = estimator.estimate(group);
+            let keyword = part.keyword.as_chunks::<GROUP>().0.get(first / GROUP).unwrap_or(&[0.0; GROUP]);
+            let (mut scores, mut errors, mut bounds) = ([0.0; GROUP], [0.0; GROUP], [0.0; GROUP]);
+            for lane in 0..GROUP {
+                scores[lane] = fusion.score(keyword[lane], Some(found.cosine[lane]));
+                errors[lane] = fusion.per_cosine * found.error[lane];
+                bounds[lane] = scores[lane] + errors[lane];
+            }
+            for lane in ones(lanes & reaching(&bounds, page.floor.score())) {
+                let entry = &block.entries[number * GROUP + lane];
+                page.offer(part.place(first + lane), scores[lane], errors[lane], Some(entry));
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Reading a segment, whether its blocks lie in its header or in the store.
+
+use super::format::*;
+use super::{Corrupt, Result, Store, Visitor, postings};
+use crate::term::Terms;
+use crate::vector::MAX_DIMENSIONS;
+use crate::vector::code::group_bytes;
+use crate::vector::kernel::GROUP;
+use crate::{Bits, Id};
+use std::ops::Range;
+
+pub struct Segment {
+    id: i64,
+    pub(crate) head: Head,
+    /// Empty unless the segment has codes.
+    pub(crate) mean: Vec<f32>,
+    inline: Vec<u8>,
+    pub removals: Option<Bits>,
+}
+
+pub(crate) struct EntryBlock<'a> {
+    /// The ordinal of its first entry.
+    pub first: usize,
+    pub groups: &'a [u8],
+    pub entries: &'a [Entry],
+}
+
+impl Segment {
+    pub fn open(id: i64, mut header: &[u8], removals: Option<&[u8]>) -> Result<Self> {
+        let head: Head = take_one(&mut header)?;
+        if head.version != VERSION {
+            return Err(Corrupt("a segment has an unknown format version"));
+        }
+        let memories = head.memories as usize;
+        if memories > MAX_MEMORIES
+            || head.vectors > head.memories
+            || head.dimensions as usize > MAX_DIMENSIONS
+        {
+            return Err(Corrupt("a segment has impossible sizes"));
+        }
+        let mean =
+            take::<Unaligned<f32>>(&mut header, if head.coded == 0 { 0 } else { head.dimensions as usize })?;
+        let removals = removals.map(|bytes| Bits::from_bytes(memories, bytes));
+        Ok(Self { id, head, mean: mean.iter().map(|v| v.0).collect(), inline: header.to_vec(), removals })
+    }
+
+    pub fn memories(&self) -> usize {
+        self.head.memories as usize
+    }
+
+    pub fn is_removed(&self, ordinal: usize) -> bool {
+        self.removals.as_ref().is_some_and(|removals| removals.contains(ordinal))
+    }
+
+    pub fn may_hold(&self, id: Id) -> bool {
+        (self.head.oldest..=self.head.newest).contains(&id.micros())
+    }
+
+    pub fn has_vector(&self, ordinal: usize) -> bool {
+        ordinal < self.head.vectors as usize
+    }
+
+    /// Reads every block, and compares the lot with the checksum in the header.
+    pub fn verify(&self, store: &mut dyn Store) -> Result<()> {
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(bytemuck::cast_slice(&self.mean));
+        self.blocks(store, i64::MIN, &mut |key, block| {
+            checksum.update(&key.to_le_bytes());
+            checksum.update(block);
+            Ok(true)
+        })?;
+        if checksum.finalize() == self.head.checksum {
+            Ok(())
+        } else {
+            Err(Corrupt("a segment's checksum is wrong"))
+        }
+    }
+
+    fn blocks(&self, store: &mut dyn Store, from: i64, visit: Visitor) -> Result<()> {
+        if self.head.inline == 0 {
+            return store.blocks(self.id, from, visit);
+        }
+        let mut rest = self.inline.as_slice();
+        while !rest.is_empty() {
+            let Inline { key, bytes } = take_one(&mut rest)?;
+            let block = take(&mut rest, bytes as usize)?;
+            if key >= from && !visit(key, block)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows the blocks that hold these ordinals.
+    pub(crate) fn entry_blocks(
+        &self,
+        store: &mut dyn Store,
+        ordinals: Range<usize>,
+        mut visit: impl FnMut(EntryBlock),
+    ) -> Result<()> {
+        if ordinals.is_empty() {
+            return Ok(());
+        }
+        if ordinals.end > self.memories() {
+            return Err(Corrupt("an ordinal is out of range"));
+        }
+        let per_block = self.head.per_block();
+        let (mut number, end) = (ordinals.start / per_block, ordinals.end.div_ceil(per_block));
+        self.blocks(store, FIRST_ENTRY_BLOCK + number as i64, &mut |key, mut bytes| {
+            if key != FIRST_ENTRY_BLOCK + number as i64 {
+                return Ok(false);
+            }
+            let first = number * per_block;
+            let coded = self.head.coded_vectors().saturating_sub(first).min(per_block);
+            let groups = take(&mut bytes, coded.div_ceil(GROUP) * group_bytes(self.head.padded()))?;
+            visit(EntryBlock {
+                first,
+                groups,
+                entries: take(&mut bytes, per_block.min(self.memories() - first))?,
+            });
+            number += 1;
+            Ok(number < end)
+        })?;
+        if number == end { Ok(()) } else { Err(Corrupt("an entry block is missing")) }
+    }
+
+    /// Shows these entries with their ordinals, removed ones too.
+    pub fn entries(
+        &self,
+        store: &mut dyn Store,
+        ordinals: Range<usize>,
+        mut visit: impl FnMut(usize, &Entry),
+    ) -> Result<()> {
+        self.entry_blocks(store, ordinals.clone(), |block| {
+            let wanted = ordinals.start.max(block.first)..ordinals.end.min(block.first + block.entries.len());
+            wanted.for_each(|ordinal| visit(ordinal, &block.entries[ordinal - block.first]));
+        })
+    }
+
+    pub(crate) fn entry(&self, store: &mut dyn Store, ordinal: usize) -> Result<Entry> {
+        let mut found = bytemuck::Zeroable::zeroed();
+        self.entries(store, ordinal..ordinal + 1, |_, entry| found = *entry)?;
+        Ok(found)
+    }
+
+    /// Shows the postings of a range of terms, in runs. Their ordinals are in range.
+    pub fn postings(
+        &self,
+        store: &mut dyn Store,
+        terms: &Terms,
+        mut visit: impl FnMut(&[Posting]),
+    ) -> Result<()> {
+        self.blocks(store, *terms.start(), &mut |last_term, block| {
+            let postings = postings::read(block, terms)?;
+            if postings.iter().map(|posting| posting.ordinal()).max() >= Some(self.memories()) {
+                return Err(Corrupt("a posting is out of range"));
+            }
+            visit(postings);
+            Ok(last_term <= *terms.end())
+        })
+    }
+
+    /// Shows each cluster, and its centroid less the segment's mean.
+    pub(crate) fn centroids(
+        &self,
+        store: &mut dyn Store,
+        mut visit: impl FnMut(Centroid, &[i8]),
+    ) -> Result<()> {
+        let mut reached = 0;
+        self.blocks(store, FIRST_CENTROID_BLOCK, &mut |key, mut block| {
+            while key < 0 && !block.is_empty() {
+                let centroid: Centroid = take_one(&mut block)?;
+                if centroid.start != reached || !(reached..=self.head.vectors).contains(&{ centroid.end }) {
+                    return Err(Corrupt("a cluster is out of range"));
+                }
+                reached = centroid.end;
+                visit(centroid, take(&mut block, self.head.padded())?);
+            }
+            Ok(key < 0 && reached < self.head.vectors)
+        })?;
+        if reached == self.head.vectors { Ok(()) } else { Err(Corrupt("a centroid block is missing")) }
+    }
+}

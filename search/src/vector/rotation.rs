@@ -1,0 +1,98 @@
+//! A fixed pseudo-random rotation, which spreads any vector evenly over its dimensions, so that the error of
+//! its signs is bounded whatever the model. It is a stored format.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const ROUNDS: usize = 4;
+
+/// The dimensions after rotating: whole 32-bit words, and enough for the error bound to hold.
+pub fn padded(dimensions: usize) -> usize {
+    dimensions.next_multiple_of(32).max(128)
+}
+
+pub struct Rotation {
+    signs: Vec<f32>,
+}
+
+impl Rotation {
+    pub fn of(dimensions: usize) -> Rc<Self> {
+        thread_local!(static LAST: RefCell<Option<Rc<Rotation>>> = const { RefCell::new(None) });
+        let count = ROUNDS * padded(dimensions);
+        LAST.with_borrow_mut(|last| {
+            last.take_if(|last| last.signs.len() != count);
+            let sign = |at: u32| if xxh3_64_with_seed(&at.to_le_bytes(), 1) & 1 == 1 { 1.0 } else { -1.0 };
+            last.get_or_insert_with(|| Rc::new(Self { signs: (0..count as u32).map(sign).collect() })).clone()
+        })
+    }
+
+    pub fn apply(&self, vector: &[f32]) -> Vec<f32> {
+        let mut rotated = vec![0.0; self.signs.len() / ROUNDS];
+        self.apply_into(vector, &mut rotated);
+        rotated
+    }
+
+    /// `zeros` has the padded length.
+    pub fn apply_into(&self, vector: &[f32], zeros: &mut [f32]) {
+        zeros.iter_mut().zip(vector).for_each(|(to, from)| *to = *from);
+        rotate(zeros, &self.signs);
+    }
+}
+
+vectorised! {
+    /// A Hadamard transform needs a power of two, so rounds take the head and the tail in turn, and mix the halves.
+    fn rotate(vector: &mut [f32], signs: &[f32]) {
+        let len = vector.len();
+        let span = 1 << len.ilog2();
+        for (round, signs) in signs.chunks_exact(len).enumerate() {
+            vector.iter_mut().zip(signs).for_each(|(value, sign)| *value *= sign);
+            let part = &mut vector[round % 2 * (len - span)..][..span];
+            for chunk in part.as_chunks_mut::<16>().0 {
+                *chunk = across::<8>(across::<4>(across::<2>(across::<1>(*chunk))));
+            }
+            for level in 4..span.ilog2() {
+                part.chunks_exact_mut(2 << level).for_each(|pair| butterfly(pair, 1.0));
+            }
+            let scale = (span as f32).sqrt().recip();
+            part.iter_mut().for_each(|value| *value *= scale);
+            if span < len {
+                butterfly(vector, std::f32::consts::FRAC_1_SQRT_2);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn across<const STEP: usize>(values: [f32; 16]) -> [f32; 16] {
+    std::array::from_fn(|at| values[at ^ STEP] + values[at] * if at & STEP == 0 { 1.0 } else { -1.0 })
+}
+
+#[inline(always)]
+fn butterfly(values: &mut [f32], scale: f32) {
+    let chunks = values.as_chunks_mut::<16>().0;
+    let (low, high) = chunks.split_at_mut(chunks.len() / 2);
+    for (low, high) in low.iter_mut().zip(high) {
+        let (a, b) = (*low, *high);
+        *low = std::array::from_fn(|at| (a[at] + b[at]) * scale);
+        *high = std::array::from_fn(|at| (a[at] - b[at]) * scale);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vector::dot;
+
+    #[test]
+    fn it_keeps_angles_and_spreads_an_axis() {
+        for dimensions in [3, 128, 384, 992, 4096] {
+            let rotation = Rotation::of(dimensions);
+            let axis = |at| rotation.apply(&(0..dimensions).map(|i| f32::from(i == at)).collect::<Vec<_>>());
+            let (first, last) = (axis(0), axis(dimensions - 1));
+            assert!((dot(&first, &first) - 1.0).abs() < 1e-5 && dot(&first, &last).abs() < 1e-5);
+            let evenness = last.iter().map(|value| value.abs()).sum::<f32>() / (last.len() as f32).sqrt();
+            assert!(evenness > 0.7, "{dimensions}: {evenness}");
+        }
+    }
+}

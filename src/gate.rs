@@ -1,0 +1,148 @@
+//! The way from proposed ids to the rows that a caller receives: its criteria first, then the policy.
+
+use crate::pg::call::Call;
+use crate::pg::json::Jsonb;
+use crate::pg::row::Row;
+use crate::pg::scan::{Compare, Scan};
+use crate::pg::snapshot::Snapshot;
+use crate::pg::spi::{self, Statement};
+use crate::pg::table::Table;
+use crate::pg::time::{self, Timestamp};
+use crate::pg::value::{List, Tid, Value, values};
+use crate::pg::{pause, with_scratch_memory};
+use crate::scope::Scope;
+use agent_memory_search::Id;
+use agent_memory_search::filter::Filter;
+use agent_memory_search::rank::{Judge, Turn};
+use foldhash::HashMap;
+
+/// The columns of the type `memory`.
+macro_rules! memory_columns {
+    () => {
+        "id, content, source, source_ref, subject, session, written_by, key, metadata, created_at, expires_at,
+         trusted, reviewed, held_because, NULL::float8, NULL::float8"
+    };
+}
+pub(crate) use memory_columns;
+
+pub static FETCH: Statement = Statement::new(
+    concat!("SELECT ", memory_columns!(), " FROM agent_memory.memory_row WHERE ctid = ANY ($1)"),
+    &[spi::TIDS],
+);
+
+/// A long run of hidden memories in a session parts the ones on either side.
+const FURTHEST_NEIGHBOUR: usize = 8;
+
+/// Hidden memories are in no audience's index.
+pub fn is_hidden(row: Row) -> bool {
+    [c"forgotten", c"superseded", c"blocked"].into_iter().any(|state| row.get(state))
+}
+
+pub fn is_live(row: Row) -> bool {
+    !is_hidden(row)
+        && row.optional::<Timestamp>(c"expires_at").is_none_or(|end| end > time::statement_start())
+}
+
+/// Stored metadata has passed the limits.
+pub fn metadata(row: Row) -> serde_json::Value {
+    row.get::<Jsonb>(c"metadata").read(usize::MAX - 1, 64).unwrap_or_default()
+}
+
+#[derive(Default)]
+pub struct Criteria<'a> {
+    pub filter: Option<Filter<'a>>,
+    pub sources: Option<Vec<&'a str>>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub key: Option<&'a str>,
+    pub key_prefix: Option<&'a str>,
+    /// Sorted.
+    pub left_out: Vec<Id>,
+}
+
+impl Criteria<'_> {
+    pub fn pass(&self, row: Row) -> bool {
+        let (written, key) = (|| row.get::<Timestamp>(c"created_at"), || row.optional::<&str>(c"key"));
+        self.since.is_none_or(|since| written() >= since)
+            && self.until.is_none_or(|until| written() < until)
+            && self.sources.as_ref().is_none_or(|sources| sources.contains(&row.get(c"source")))
+            && self.key.is_none_or(|wanted| key() == Some(wanted))
+            && self.key_prefix.is_none_or(|prefix| key().is_some_and(|key| key.starts_with(prefix)))
+            && self
+                .filter
+                .as_ref()
+                .is_none_or(|filter| with_scratch_memory(|| filter.matches(&metadata(row), pause)))
+    }
+}
+
+pub struct Gate<'a> {
+    scope: &'a Scope,
+    criteria: &'a Criteria<'a>,
+    table: &'a Table,
+    snapshot: &'a Snapshot,
+    by_id: Scan<'a>,
+    by_session: Option<Scan<'a>>,
+    admitted: HashMap<Id, Row<'a>>,
+}
+
+impl<'a> Gate<'a> {
+    /// `table` is `memory_row`, and `snapshot` is the active one.
+    pub fn new(scope: &'a Scope, criteria: &'a Criteria, table: &'a Table, snapshot: &'a Snapshot) -> Self {
+        let by_id = table.scan(c"memory_row_pkey", snapshot);
+        Self { scope, criteria, table, snapshot, by_id, by_session: None, admitted: HashMap::default() }
+    }
+
+    /// Makes admitted memories the call's result, each with its score and similarity.
+    pub fn show(&self, call: &Call, memories: impl Iterator<Item = (Id, Option<f32>, Option<f32>)>) {
+        let rows = call.rows();
+        for (id, score, similarity) in memories {
+            let mut columns = self.admitted[&id].values();
+            columns.truncate(columns.len() - 2);
+            columns.extend([score, similarity].map(|number| Value::of(number.map(f64::from))));
+            rows.push(&columns);
+        }
+    }
+}
+
+impl Judge for Gate<'_> {
+    fn admit(&mut self, ids: &[Id]) -> Vec<bool> {
+        let tids: Vec<Tid> = with_scratch_memory(|| {
+            let wanted = ids.iter().filter(|id| self.criteria.left_out.binary_search(id).is_err());
+            let tid = |id: &Id| {
+                let row = self.by_id.seek(&values![self.scope.tenant, *id]).next()?;
+                self.criteria.pass(row).then(|| row.tid())
+            };
+            wanted.filter_map(tid).collect()
+        });
+        if !tids.is_empty() {
+            let rows = self.scope.during(|| FETCH.read(&values![List(&tids)]));
+            self.admitted.extend(rows.into_iter().map(|row| (row.get(1), row)));
+        }
+        ids.iter().map(|id| self.admitted.contains_key(id)).collect()
+    }
+
+    fn turn(&mut self, id: Id) -> Turn {
+        let row = self.admitted[&id];
+        with_scratch_memory(|| Turn::new(row.optional(c"session"), row.get(c"content")))
+    }
+
+    fn around(&mut self, id: Id, reach: usize) -> [Vec<Id>; 2] {
+        let row = self.admitted[&id];
+        let prefix = [
+            Value::of(self.scope.tenant),
+            row.value(c"subject"),
+            row.value(c"session"),
+            row.value(c"trusted"),
+        ];
+        if prefix.iter().any(|value| value.is_null()) {
+            return Default::default();
+        }
+        let scan =
+            self.by_session.get_or_insert_with(|| self.table.scan(c"memory_row_session", self.snapshot));
+        [Compare::Below, Compare::Above].map(|side| {
+            scan.seek_where(&prefix, &[(5, side, Value::of(id))]);
+            let step = || scan.step(side == Compare::Above).map(|row| is_live(row).then(|| row.get(c"id")));
+            std::iter::from_fn(step).take(FURTHEST_NEIGHBOUR).flatten().take(reach).collect()
+        })
+    }
+}

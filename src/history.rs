@@ -1,0 +1,215 @@
+//! Rule 6: repeats, and the versions of a key.
+//!
+//! Writers of one text, or of one key, take turns as an exclusion constraint's do: each looks for the others'
+//! uncommitted rows and waits for their transactions. The lock covers only the look and the insert, so a
+//! transaction that writes a million memories holds none for them.
+
+use crate::gate::{is_live, memory_columns};
+use crate::index::{self, Audience};
+use crate::log::Event;
+use crate::pg::call::{Call, export};
+use crate::pg::json::Jsonb;
+use crate::pg::lock::{Class, Lock};
+use crate::pg::row::Row;
+use crate::pg::snapshot::{Snapshot, Writer};
+use crate::pg::spi::{self, Statement};
+use crate::pg::table::Table;
+use crate::pg::time::Timestamp;
+use crate::pg::value::{Array, List, Tid, values};
+use crate::pg::{Code, fail, system};
+use crate::remember::Write;
+use crate::trust::OPERATOR;
+use agent_memory_search::Id;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// An index holds these, so the function is a stored format.
+pub fn repeat_hash(
+    subject: Option<&str>,
+    content: &str,
+    key: Option<&str>,
+    metadata: Option<Jsonb>,
+    parents: &[Id],
+) -> i64 {
+    let parts = [
+        subject.unwrap_or("").as_bytes(),
+        content.as_bytes(),
+        key.unwrap_or("").as_bytes(),
+        bytemuck::cast_slice(parents),
+    ];
+    parts.iter().fold(metadata.map_or(0, Jsonb::hash) as u64, |seed, part| xxh3_64_with_seed(part, seed))
+        as i64
+}
+
+#[derive(PartialEq)]
+pub struct Earlier {
+    tid: Tid,
+    id: Id,
+    trusted: bool,
+    live: bool,
+    source: String,
+    expires_at: Option<Timestamp>,
+}
+
+/// What a write finds before it, while it has the turn.
+pub struct History {
+    turn: Lock,
+    /// The same in all but perhaps their trust.
+    twins: Vec<Earlier>,
+    /// Those of its key that nothing supersedes yet.
+    versions: Vec<Earlier>,
+}
+
+impl History {
+    pub fn take_turn(write: &Write) -> Self {
+        let subject = write.caller.subject();
+        let hash = repeat_hash(subject, write.content, write.key, Some(write.metadata), &write.parents);
+        let claim = write.key.map_or(hash, |key| repeat_hash(subject, "", Some(key), None, &[]));
+        let turn = Lock::new(Class::Claim, claim ^ write.caller.context.tenant, true);
+        loop {
+            turn.acquire();
+            match twins(write, hash).and_then(|twins| Ok((twins, versions(write)?))) {
+                Ok((twins, versions)) => return Self { turn, twins, versions },
+                Err(writer) => {
+                    turn.release();
+                    writer.wait();
+                }
+            }
+        }
+    }
+
+    pub fn end_turn(self) {
+        self.turn.release();
+    }
+
+    pub fn has_operator_version(&self) -> bool {
+        self.versions.iter().any(|version| version.live && version.source == OPERATOR)
+    }
+
+    pub fn latest_version(&self) -> Option<Id> {
+        self.versions.iter().map(|version| version.id).max()
+    }
+
+    pub fn twin(&self, trusted: bool) -> Option<&Earlier> {
+        self.twins.iter().rfind(|twin| twin.live && twin.trusted == trusted)
+    }
+
+    /// Locks the versions against a reviewer. False if one got there first, and the write must look again.
+    pub fn lock_versions(&self, write: &Write) -> bool {
+        static LOCK: Statement = Statement::new(
+            "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) FOR UPDATE",
+            &[spi::TIDS],
+        );
+        let tids: Vec<Tid> = self.versions.iter().map(|version| version.tid).collect();
+        tids.is_empty()
+            || (found_all(LOCK.run(&values![List(&tids)]).len() == tids.len())
+                && versions(write).is_ok_and(|now| now == self.versions))
+    }
+
+    /// A held write hides nothing trusted.
+    pub fn supersede(&self, write: &Write, trusted: bool) {
+        static HIDE: Statement = Statement::new(
+            "UPDATE agent_memory.memory_row SET superseded = true WHERE ctid = ANY ($1)",
+            &[spi::TIDS],
+        );
+        for version in self.versions.iter().filter(|version| trusted || !version.trusted) {
+            HIDE.run(&values![List(&[version.tid])]);
+            let memory = Some((version.id, version.trusted));
+            Event { action: "supersede", memory, source: &version.source, held_because: None }
+                .append(&write.caller);
+            let audience =
+                Audience::new(write.caller.context.tenant, write.caller.subject(), version.trusted);
+            index::chore::leave(&audience, &[version.id], false);
+        }
+    }
+}
+
+impl Earlier {
+    fn from_row(row: Row) -> Self {
+        Self {
+            tid: row.tid(),
+            id: row.get(c"id"),
+            trusted: row.get(c"trusted"),
+            live: is_live(row),
+            source: row.get::<&str>(c"source").to_owned(),
+            expires_at: row.optional(c"expires_at"),
+        }
+    }
+
+    /// Gives the memory, with the later of the two expiries. `None` if it has changed, and the write must look again.
+    pub fn repeat<'a>(&self, write: &Write, expires_at: Option<Timestamp>) -> Option<Row<'a>> {
+        static EXTEND: Statement = Statement::new(
+            concat!(
+                "UPDATE agent_memory.memory_row SET expires_at = $2 WHERE ctid = ANY ($1) RETURNING ",
+                memory_columns!()
+            ),
+            &[spi::TIDS, spi::TIMESTAMP],
+        );
+        let tids = [self.tid];
+        let rows = if self.expires_at.is_some_and(|old| expires_at.is_none_or(|new| new > old)) {
+            EXTEND.run(&values![List(&tids), expires_at])
+        } else {
+            crate::gate::FETCH.run(&values![List(&tids)])
+        };
+        let row = found_all(!rows.is_empty()).then(|| rows[0])?;
+        let memory = Some((self.id, self.trusted));
+        Event { action: "repeat", memory, source: &self.source, held_because: None }.append(&write.caller);
+        Some(row)
+    }
+}
+
+/// A transaction that keeps its snapshot will never find what was committed after it, so it cannot look again.
+fn found_all(found: bool) -> bool {
+    if !found && system::is_repeatable() {
+        fail(
+            Code::ERRCODE_T_R_SERIALIZATION_FAILURE,
+            "could not serialize access due to a concurrent write of the same memory or key",
+            "Retry the transaction.",
+        );
+    }
+    found
+}
+
+fn twins(write: &Write, hash: i64) -> Result<Vec<Earlier>, Writer> {
+    committed(c"memory_row_repeat", &values![write.caller.context.tenant, hash], |row| {
+        row.optional(c"subject") == write.caller.subject()
+            && row.get::<&str>(c"source") == write.source_name
+            && row.optional(c"key") == write.key
+            && row.get::<&str>(c"content") == write.content
+            && row.optional::<Array>(c"derived_from").map_or(&[][..], Array::fixed::<Id>) == write.parents
+            && write.metadata.equals(row.get(c"metadata"))
+    })
+}
+
+fn versions(write: &Write) -> Result<Vec<Earlier>, Writer> {
+    let Some(key) = write.key else { return Ok(Vec::new()) };
+    committed(
+        c"memory_row_key",
+        &values![write.caller.context.tenant, write.caller.subject(), key, false],
+        |_| true,
+    )
+}
+
+/// The matching rows, or a transaction that is writing one.
+fn committed(
+    index: &std::ffi::CStr,
+    prefix: &[crate::pg::value::Value],
+    matches: impl Fn(Row) -> bool,
+) -> Result<Vec<Earlier>, Writer> {
+    let (table, snapshot, mut found) = (Table::read(c"memory_row"), Snapshot::dirty(), Vec::new());
+    let mut scan = table.scan(index, &snapshot);
+    scan.seek(prefix);
+    while let Some(row) = scan.next() {
+        if matches(row) {
+            snapshot.writer().map_or(Ok(()), Err)?;
+            found.push(Earlier::from_row(row));
+        }
+    }
+    Ok(found)
+}
+
+export! {
+    am_repeat_hash => |call: &Call| {
+        let parents = call.optional::<Array>(4).map_or(&[][..], Array::fixed);
+        repeat_hash(call.optional(0), call.optional(1).unwrap_or(""), call.optional(2), call.optional(3), parents)
+    },
+}

@@ -1,0 +1,45 @@
+//! Ids, and the times that they start with.
+
+use crate::pg::call::{Call, export};
+use crate::pg::time::{self, Timestamp};
+use crate::pg::{Code, fail};
+use agent_memory_search::Id;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+/// Sorts after every id that this backend made before.
+pub fn next() -> Id {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    let micros = time::to_unix(time::now()).max(LAST.load(Relaxed) + 1);
+    LAST.store(micros, Relaxed);
+    Id::new(micros, rand::random())
+}
+
+/// Also sorts after `earlier`, should the clock have gone back since.
+pub fn next_after(earlier: Option<Id>) -> Id {
+    let id = next();
+    earlier
+        .filter(|earlier| earlier.micros() >= id.micros())
+        .map_or(id, |earlier| Id::new(earlier.micros() + 1, rand::random()))
+}
+
+pub fn time_of(id: Id) -> Timestamp {
+    time::from_unix(id.micros())
+}
+
+fn at(time: Timestamp) -> Id {
+    let micros = time::to_unix(time);
+    if !(0..=Id::MAX_MICROS).contains(&micros) {
+        let message = format!(
+            "{} is not a possible time of writing",
+            time::date(time.min(time::from_unix(Id::MAX_MICROS)))
+        );
+        fail(Code::ERRCODE_DATETIME_FIELD_OVERFLOW, message, "Use a time from 1970 to now.");
+    }
+    Id::new(micros, rand::random())
+}
+
+export! {
+    am_new_id => |call: &Call| call.optional(0).map_or_else(next, at),
+    am_id_time => |call: &Call| time_of(call.get(0)),
+    am_first_id => |call: &Call| Id::new(time::to_unix(call.get(0)), 0),
+}

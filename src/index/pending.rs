@@ -1,0 +1,114 @@
+//! The memories that this transaction has added. They are indexed together, when it commits or recalls.
+
+use super::segments::{self, Size};
+use super::{Audience, build, chore, upkeep};
+use crate::pg::snapshot::Snapshot;
+use crate::pg::{shared, system, with_scratch_memory};
+use crate::tenant::Tenant;
+use agent_memory_search::Id;
+use agent_memory_search::segment::merge::{self, MAX_WEIGHT};
+use foldhash::HashMap;
+use std::cell::{Cell, RefCell};
+
+/// With this many segments the worker is busy or missing, and writers merge the small ones themselves.
+const TOO_MANY_SEGMENTS: usize = 96;
+
+#[derive(Default)]
+struct Queue {
+    /// Each with the subtransaction that added it.
+    ids: Vec<(Id, u32)>,
+    /// How many were indexed after each flush, and in which subtransaction.
+    flushes: Vec<(usize, u32)>,
+    /// The audience's size without these.
+    size_before: Option<i64>,
+}
+
+impl Queue {
+    fn flushed(&self) -> usize {
+        self.flushes.last().map_or(0, |(count, _)| *count)
+    }
+}
+
+// No borrow is held across a call into PostgreSQL, which might abort the transaction from inside.
+thread_local! {
+    static QUEUES: RefCell<HashMap<Audience, Queue>> = RefCell::default();
+    static WANTS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn add(audience: Audience, id: Id) {
+    let added = (id, system::subtransaction());
+    QUEUES.with_borrow_mut(|queues| queues.entry(audience).or_default().ids.push(added));
+}
+
+/// Lags behind other transactions, and behind removals that upkeep has not seen yet.
+pub fn size(audience: &Audience) -> i64 {
+    let known = QUEUES.with_borrow(|queues| queues.get(audience).and_then(|queue| queue.size_before));
+    let indexed =
+        || segments::sizes(audience).iter().map(|size| i64::from(size.memories - size.removed)).sum::<i64>();
+    let indexed = if known.is_none() { indexed() } else { 0 };
+    QUEUES.with_borrow_mut(|queues| {
+        let queue = queues.entry(audience.clone()).or_default();
+        *queue.size_before.get_or_insert(indexed - queue.flushed() as i64) + queue.ids.len() as i64
+    })
+}
+
+pub fn call_worker_after_commit() {
+    WANTS_WORKER.set(true);
+}
+
+/// What was done in a subtransaction, or in a later one inside it, comes last in each list.
+pub fn roll_back(subtransaction: u32) {
+    QUEUES.with_borrow_mut(|queues| {
+        for queue in queues.values_mut() {
+            while queue.ids.pop_if(|(_, added)| *added >= subtransaction).is_some() {}
+            while queue.flushes.pop_if(|(_, flushed)| *flushed >= subtransaction).is_some() {}
+        }
+    });
+}
+
+pub fn reset(aborted: bool) {
+    if QUEUES.with_borrow(|queues| !queues.is_empty()) {
+        QUEUES.take();
+    }
+    if WANTS_WORKER.take() && !aborted {
+        shared::call_worker(system::database());
+    }
+}
+
+pub fn flush(committing: bool) {
+    if QUEUES.with_borrow(HashMap::is_empty) {
+        return;
+    }
+    let subtransaction = system::subtransaction();
+    let batches: Vec<(Audience, Vec<Id>)> = QUEUES.with_borrow_mut(|queues| {
+        let due = queues
+            .iter_mut()
+            .filter(|(_, queue)| queue.ids.len() > if committing { 0 } else { queue.flushed() });
+        due.map(|(audience, queue)| {
+            let ids = queue.ids[queue.flushed()..].iter().map(|(id, _)| *id).collect();
+            queue.flushes.push((queue.ids.len(), subtransaction));
+            (audience.clone(), ids)
+        })
+        .collect()
+    });
+    for (audience, ids) in batches {
+        with_scratch_memory(|| {
+            let latest = Snapshot::latest();
+            let Some(tenant) = Tenant::find(audience.tenant, &latest) else { return };
+            build::index(&tenant, &audience, ids, &Snapshot::moving(), false);
+            if committing {
+                arrange_merge(&tenant, &audience);
+            }
+        });
+    }
+}
+
+fn arrange_merge(tenant: &Tenant, audience: &Audience) {
+    let weights: Vec<usize> = segments::sizes(audience).into_iter().map(Size::weight).collect();
+    if weights.len() >= TOO_MANY_SEGMENTS {
+        upkeep::merge_small(tenant, audience);
+    }
+    if !merge::choose(&weights, MAX_WEIGHT).is_empty() {
+        chore::leave(audience, &[], false);
+    }
+}

@@ -1,0 +1,164 @@
+//! Keeping an audience's segments few and current.
+//!
+//! Mergers share a lock on the tenant and claim segments by deleting their rows, so they never wait for one
+//! another. Erasure and rebuilding take that lock alone.
+
+use super::chore::{self, Chores};
+use super::segments::{self, Stored};
+use super::store::{Reader, Storage};
+use super::{Audience, build, sound};
+use crate::pg::lock::{Class, Lock};
+use crate::pg::snapshot::Snapshot;
+use crate::tenant::Tenant;
+use agent_memory_search::segment::merge::{self, MAX_WEIGHT};
+use agent_memory_search::{Bits, Id};
+
+/// What a writer merges at most.
+const SMALL: usize = 512;
+
+pub fn lock(tenant: i64, alone: bool) -> Lock {
+    Lock::new(Class::Upkeep, tenant, alone)
+}
+
+/// Which segments are built again, beyond those that a merge chooses.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// Those that are worn or out of date, a large one at a time.
+    Routine,
+    /// Only those that hold an erased memory, and nothing if they weigh more than this.
+    Erased { budget: usize },
+    /// All that hold a removed memory.
+    Spotless,
+}
+
+pub enum Tended {
+    Done {
+        weight: usize,
+    },
+    OverBudget,
+    /// Another transaction has claimed something. The caller rolls back.
+    Contended,
+}
+
+/// Does an audience's chores. The caller holds `lock`.
+pub fn tend(audience: &Audience, depth: Depth) -> Tended {
+    let (snapshot, storage) = (Snapshot::latest(), Storage::open());
+    let mut reader = storage.reader(audience.tenant, &snapshot);
+    let chores = Chores::read(audience, &snapshot);
+    let mut stored = segments::stored(audience, &snapshot);
+    let found: Vec<Found> = stored.iter_mut().map(|one| remove(one, &chores, &mut reader)).collect();
+
+    let weights: Vec<usize> = stored.iter().map(|one| one.size.weight()).collect();
+    let mut rebuild: Vec<bool> = found.iter().map(|found| found.erased).collect();
+    let total = |rebuild: &[bool]| {
+        weights.iter().zip(rebuild).filter(|(_, chosen)| **chosen).map(|(weight, _)| weight).sum::<usize>()
+    };
+    let mut unfinished = false;
+    match depth {
+        Depth::Erased { budget } if total(&rebuild) > budget => return Tended::OverBudget,
+        Depth::Erased { .. } => unfinished = true,
+        Depth::Spotless => {
+            rebuild.iter_mut().zip(&stored).for_each(|(chosen, one)| *chosen |= one.size.removed > 0)
+        }
+        Depth::Routine => {
+            merge::choose(&weights, MAX_WEIGHT).into_iter().for_each(|at| rebuild[at] = true);
+            for (at, one) in stored.iter().enumerate() {
+                if !rebuild[at] && (one.size.removed * 5 > one.size.memories || one.stamp != storage.stamp())
+                {
+                    rebuild[at] = total(&rebuild) < MAX_WEIGHT / 4;
+                    unfinished |= !rebuild[at];
+                }
+            }
+        }
+    }
+
+    let mut changing =
+        stored.iter().zip(&found).zip(&rebuild).filter(|((_, found), rebuild)| found.any || **rebuild);
+    if !chores.claim() || !changing.all(|((one, _), _)| one.claim()) {
+        return Tended::Contended;
+    }
+    let mut ids: Vec<Id> = chores.stale.iter().copied().collect();
+    for ((one, found), rebuild) in stored.iter().zip(&found).zip(&rebuild) {
+        if *rebuild {
+            dissolve(one, audience, &mut reader, &snapshot, &mut ids);
+        } else if found.any {
+            one.put_back(audience);
+        }
+    }
+    if let Some(tenant) = Tenant::find(audience.tenant, &snapshot) {
+        build::index(&tenant, audience, ids, &snapshot, depth == Depth::Routine);
+    }
+    let weights_now: Vec<usize> = segments::sizes(audience).into_iter().map(segments::Size::weight).collect();
+    if !weights_now.is_empty() && (unfinished || !merge::choose(&weights_now, MAX_WEIGHT).is_empty()) {
+        chore::leave(audience, &[], false);
+    }
+    Tended::Done { weight: total(&rebuild) }
+}
+
+/// For a writer that cannot wait for the worker.
+pub fn merge_small(tenant: &Tenant, audience: &Audience) {
+    if !lock(tenant.id, false).try_acquire() {
+        return;
+    }
+    let (snapshot, storage) = (Snapshot::latest(), Storage::open());
+    let mut reader = storage.reader(tenant.id, &snapshot);
+    let stored = segments::stored(audience, &snapshot);
+    let weights: Vec<usize> = stored.iter().map(|one| one.size.weight()).collect();
+    let mut ids = Vec::new();
+    for one in merge::choose(&weights, SMALL).into_iter().map(|at| &stored[at]).filter(|one| one.claim()) {
+        dissolve(one, audience, &mut reader, &snapshot, &mut ids);
+    }
+    build::index(tenant, audience, ids, &snapshot, false);
+}
+
+#[derive(Default)]
+struct Found {
+    any: bool,
+    erased: bool,
+}
+
+/// Marks the segment's entries that the chores name, in memory only.
+fn remove(stored: &mut Stored, chores: &Chores, reader: &mut Reader) -> Found {
+    let (segment, mut found) = (&mut stored.segment, Found::default());
+    if !chores.stale.iter().any(|id| segment.may_hold(*id)) {
+        return found;
+    }
+    let mut removals = segment.removals.clone().unwrap_or_else(|| Bits::none(segment.memories()));
+    sound(segment.entries(reader, 0..segment.memories(), |ordinal, entry| {
+        if chores.stale.contains(&entry.id) {
+            removals.insert(ordinal);
+            found = Found { any: true, erased: found.erased || chores.erased.contains(&entry.id) };
+        }
+    }));
+    stored.size.removed = removals.count(0..segment.memories()) as i32;
+    segment.removals = Some(removals);
+    found
+}
+
+/// Deletes a claimed segment, and adds the ids that it still held.
+fn dissolve(
+    stored: &Stored,
+    audience: &Audience,
+    reader: &mut Reader,
+    snapshot: &Snapshot,
+    ids: &mut Vec<Id>,
+) {
+    let segment = &stored.segment;
+    sound(segment.entries(reader, 0..segment.memories(), |ordinal, entry| {
+        ids.extend((!segment.is_removed(ordinal)).then_some(entry.id))
+    }));
+    stored.discard(audience, snapshot);
+}
+
+/// Leaves a chore for each audience whose segments were built for other files.
+pub fn note_outdated(snapshot: &Snapshot) {
+    let (table, stamp, mut last) =
+        (crate::pg::table::Table::read(c"index_segment"), Storage::open().stamp(), None);
+    table.scan(c"index_segment_pkey", snapshot).seek(&[]).for_each(|row| {
+        let audience = Audience::of(row);
+        if row.get::<i64>(c"stamp") != stamp && last.as_ref() != Some(&audience) {
+            crate::pg::with_scratch_memory(|| chore::leave(&audience, &[], false));
+            last = Some(audience);
+        }
+    });
+}

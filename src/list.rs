@@ -1,0 +1,134 @@
+//! `list`: the caller's audience, newest first.
+
+use crate::gate::{Criteria, Gate, is_live};
+use crate::index::Audience;
+use crate::pg::call::{Call, export};
+use crate::pg::row::Row;
+use crate::pg::scan::Compare;
+use crate::pg::snapshot::Snapshot;
+use crate::pg::table::Table;
+use crate::pg::value::{Value, values};
+use crate::recall::{self, Outcome};
+use crate::scope::Scope;
+use crate::tenant::Tenant;
+use crate::{input, spool};
+use agent_memory_search::Id;
+use agent_memory_search::rank::Judge;
+use std::ops::ControlFlow::{self, Break, Continue};
+
+const MAX_IDS: usize = 100_000;
+/// With more keys under a prefix than this for each one wanted, walking from the newest finds them sooner.
+const KEYS_PER_WANTED: usize = 50;
+
+struct Search<'a> {
+    audiences: Vec<Audience>,
+    criteria: &'a Criteria<'a>,
+    table: &'a Table,
+    snapshot: &'a Snapshot,
+}
+
+impl Search<'_> {
+    /// The newest `count` before an id that look like matches, newest last.
+    fn newest(&self, before: Id, count: usize) -> Vec<Id> {
+        let (mut scan, mut ids) = (self.table.scan(c"memory_row_newest", self.snapshot), Vec::new());
+        for audience in &self.audiences {
+            scan.seek_where(
+                &values![audience.tenant, audience.owner(), audience.trusted],
+                &[(4, Compare::Below, Value::of(before))],
+            );
+            let matching = |row: Row| (is_live(row) && self.criteria.pass(row)).then(|| row.get::<Id>(c"id"));
+            ids.extend(std::iter::from_fn(|| scan.step(false).map(matching)).flatten().take(count));
+        }
+        ids.sort_unstable();
+        ids.split_off(ids.len().saturating_sub(count))
+    }
+
+    /// The memories with the key or the prefix, newest last; `None` if they are more than `most`.
+    fn by_key(&self, most: usize) -> Option<Vec<Id>> {
+        let start = self.criteria.key.or(self.criteria.key_prefix)?;
+        let compare = if self.criteria.key.is_some() { Compare::Equal } else { Compare::AtLeast };
+        let (mut scan, mut ids) = (self.table.scan(c"memory_row_key", self.snapshot), Vec::new());
+        // No longer key with this prefix sorts after it.
+        let end = format!("{start}{}", char::MAX.to_string().repeat(513));
+        let keys = [
+            (3, compare, Value::of(start)),
+            (3, Compare::Below, Value::of(end)),
+            (4, Compare::Equal, Value::of(false)),
+        ];
+        for audience in self.audiences.iter().filter(|audience| audience.trusted) {
+            let too_many = scan.seek_where(&values![audience.tenant, audience.owner()], &keys).any(|row| {
+                ids.push(row.get(c"id"));
+                ids.len() > most
+            });
+            if too_many {
+                return None;
+            }
+        }
+        ids.sort_unstable();
+        Some(ids)
+    }
+}
+
+/// Adds those that the gate admits, newest first, until there are k.
+fn admit(gate: &mut Gate, newest_last: &[Id], shown: &mut Vec<Id>, k: usize) -> ControlFlow<()> {
+    for batch in newest_last.rchunks(k.max(16)) {
+        shown.extend(
+            batch.iter().zip(gate.admit(batch)).rev().filter_map(|(id, admitted)| admitted.then_some(id)),
+        );
+        if shown.len() >= k {
+            shown.truncate(k);
+            return Break(());
+        }
+    }
+    Continue(())
+}
+
+fn list(call: &Call) {
+    let (caller, scope): (_, Scope) = recall::reader(call, 6);
+    let ids = call.optional(0).map(|array| input::ids("ids", array, MAX_IDS));
+    let (key, key_prefix) =
+        (input::text("key", call.optional(1)), input::text("key_prefix", call.optional(2)));
+    let filter = input::object("filter", call.optional(3));
+    let criteria =
+        Criteria { filter: recall::parse_filter(filter.as_ref()), key, key_prefix, ..Criteria::default() };
+    let k = input::k(call.optional(4));
+    let mut before = call.optional(5).unwrap_or(Id([0xff; 16]));
+
+    let snapshot = Snapshot::statement();
+    let (tenant, table) = (Tenant::get(scope.tenant, &snapshot), Table::read(c"memory_row"));
+    let search = Search {
+        audiences: Audience::seen_in(&scope),
+        criteria: &criteria,
+        table: &table,
+        snapshot: &snapshot,
+    };
+    let mut gate = Gate::new(&scope, &criteria, &table, &snapshot);
+    let mut shown = Vec::new();
+    if let Some(ids) = ids.or_else(|| search.by_key(KEYS_PER_WANTED * k.max(100))) {
+        _ = admit(&mut gate, &ids[..ids.partition_point(|id| *id < before)], &mut shown, k);
+    } else {
+        loop {
+            let batch = search.newest(before, k);
+            if admit(&mut gate, &batch, &mut shown, k).is_break() || batch.len() < k {
+                break;
+            }
+            before = batch[0];
+        }
+    }
+    spool::record(
+        &caller,
+        &Outcome {
+            tenant: &tenant,
+            mode: "list",
+            k,
+            filter: filter.as_ref(),
+            criteria: &criteria,
+            shown: &shown,
+        },
+    );
+    gate.show(call, shown.into_iter().map(|id| (id, None, None)));
+}
+
+export! {
+    am_list => list,
+}

@@ -1,0 +1,98 @@
+//! Which rows a direct read sees.
+
+use super::unless_failing;
+use pgrx::pg_sys;
+
+pub struct Snapshot(Kind);
+
+enum Kind {
+    /// Registered, and the active one until it is dropped.
+    Consistent(pg_sys::Snapshot),
+    Special(*mut pg_sys::SnapshotData),
+}
+
+impl Snapshot {
+    /// What a statement that started now would see.
+    pub fn statement() -> Self {
+        // SAFETY: we are in a transaction.
+        Self::consistent(|| unsafe { pg_sys::GetTransactionSnapshot() })
+    }
+
+    /// All that is committed by now, at any isolation level.
+    pub fn latest() -> Self {
+        // SAFETY: we are in a transaction.
+        Self::consistent(|| unsafe { pg_sys::GetLatestSnapshot() })
+    }
+
+    fn consistent(take: impl FnOnce() -> pg_sys::Snapshot) -> Self {
+        // SAFETY: the copy is ours to advance past this transaction's own writes; `drop` pops it.
+        unsafe {
+            pg_sys::CommandCounterIncrement();
+            pg_sys::PushCopiedSnapshot(take());
+            if !pg_sys::IsInParallelMode() {
+                pg_sys::UpdateActiveSnapshotCommandId();
+            }
+            Self(Kind::Consistent(pg_sys::RegisterSnapshot(pg_sys::GetActiveSnapshot())))
+        }
+    }
+
+    /// Committed rows and our own, as of each read. It takes no predicate locks, so it causes no serialisation
+    /// failures, but it can miss a row that another transaction is updating.
+    pub fn moving() -> Self {
+        Self::special(pg_sys::SnapshotType::SNAPSHOT_SELF)
+    }
+
+    /// As `moving`, with the uncommitted rows of others.
+    pub fn dirty() -> Self {
+        Self::special(pg_sys::SnapshotType::SNAPSHOT_DIRTY)
+    }
+
+    fn special(snapshot_type: pg_sys::SnapshotType::Type) -> Self {
+        Self(Kind::Special(Box::into_raw(Box::new(pg_sys::SnapshotData {
+            snapshot_type,
+            ..Default::default()
+        }))))
+    }
+
+    /// For `dirty`: the open transaction that is writing the row just read.
+    pub fn writer(&self) -> Option<Writer> {
+        // SAFETY: the pointer is valid until `drop`.
+        let (inserting, changing) = unsafe { ((*self.pointer()).xmin, (*self.pointer()).xmax) };
+        [inserting, changing].into_iter().find(|xid| *xid != pg_sys::InvalidTransactionId).map(Writer)
+    }
+
+    pub(super) fn pointer(&self) -> pg_sys::Snapshot {
+        let (Kind::Consistent(pointer) | Kind::Special(pointer)) = self.0;
+        pointer
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        match self.0 {
+            // SAFETY: undoes `consistent`.
+            Kind::Consistent(snapshot) => unless_failing(|| unsafe {
+                pg_sys::UnregisterSnapshot(snapshot);
+                pg_sys::PopActiveSnapshot();
+            }),
+            // SAFETY: undoes `special`.
+            Kind::Special(snapshot) => drop(unsafe { Box::from_raw(snapshot) }),
+        }
+    }
+}
+
+pub struct Writer(pg_sys::TransactionId);
+
+impl Writer {
+    pub fn wait(self) {
+        // SAFETY: without an operation to report, the call uses neither the relation nor the row.
+        unsafe {
+            pg_sys::XactLockTableWait(
+                self.0,
+                std::ptr::null_mut(),
+                std::ptr::null_mut(),
+                pg_sys::XLTW_Oper::XLTW_None,
+            )
+        }
+    }
+}

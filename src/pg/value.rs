@@ -1,0 +1,307 @@
+//! SQL values to Rust and back. The SQL declarations fix each value's type.
+
+use agent_memory_search::Id;
+use pgrx::pg_sys::{self, Datum, Oid};
+use std::marker::PhantomData;
+use std::slice;
+
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    pub(super) datum: Option<Datum>,
+    lifetime: PhantomData<&'a ()>,
+}
+
+impl<'a> Value<'a> {
+    pub const NULL: Self = Self { datum: None, lifetime: PhantomData };
+
+    pub(super) fn new(datum: Datum, is_null: bool) -> Self {
+        Self { datum: (!is_null).then_some(datum), lifetime: PhantomData }
+    }
+
+    pub fn of(value: impl ToSql) -> Self {
+        Self { datum: value.to_sql(), lifetime: PhantomData }
+    }
+
+    pub fn is_null(self) -> bool {
+        self.datum.is_none()
+    }
+
+    /// Of a bytea that is not NULL. Frees the copy that a toasted one needs.
+    #[inline]
+    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
+        let stored = self.datum.expect("bytes that are not null").cast_mut_ptr::<pg_sys::varlena>();
+        // SAFETY: the datum is a varlena, and the borrow ends before a copy is freed.
+        unsafe {
+            let whole =
+                if pgrx::varatt_is_4b_u(stored) { stored } else { pg_sys::pg_detoast_datum_packed(stored) };
+            let result = read(pgrx::varlena_to_byte_slice(whole));
+            if whole != stored {
+                pg_sys::pfree(whole.cast());
+            }
+            result
+        }
+    }
+
+    pub fn get<T: FromSql<'a>>(self) -> Option<T> {
+        // SAFETY: callers name the Rust type of the value's declared SQL type.
+        self.datum.map(|datum| unsafe { T::from_sql(datum) })
+    }
+}
+
+/// An array of `Value`s from anything that converts.
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { [$($crate::pg::value::Value::of($value)),*] };
+}
+pub(crate) use values;
+
+pub(super) fn split(values: &[Value]) -> (Vec<Datum>, Vec<bool>) {
+    values.iter().map(|value| (value.datum.unwrap_or(Datum::null()), value.datum.is_none())).unzip()
+}
+
+pub trait FromSql<'a>: Sized {
+    /// # Safety
+    /// `datum` is a value of the matching SQL type, and lives for `'a`.
+    unsafe fn from_sql(datum: Datum) -> Self;
+}
+
+pub trait ToSql {
+    fn to_sql(self) -> Option<Datum>;
+}
+
+/// A type that arrays hold: its oid, length, whether it is passed by value, and its alignment.
+pub trait Element {
+    const LAYOUT: (Oid, i32, bool, u8);
+}
+
+macro_rules! by_value {
+    ($($type:ty),*) => {$(
+        impl FromSql<'_> for $type {
+            unsafe fn from_sql(datum: Datum) -> Self {
+                datum.value() as Self
+            }
+        }
+
+        impl ToSql for $type {
+            fn to_sql(self) -> Option<Datum> {
+                Some(Datum::from(self))
+            }
+        }
+    )*};
+}
+by_value!(u8, i16, i32, u32, i64);
+
+impl FromSql<'_> for bool {
+    unsafe fn from_sql(datum: Datum) -> Self {
+        datum.value() as u8 != 0
+    }
+}
+
+impl ToSql for bool {
+    fn to_sql(self) -> Option<Datum> {
+        Some(Datum::from(self))
+    }
+}
+
+impl ToSql for f64 {
+    fn to_sql(self) -> Option<Datum> {
+        Some(Datum::from(self.to_bits()))
+    }
+}
+
+impl ToSql for () {
+    fn to_sql(self) -> Option<Datum> {
+        Some(Datum::null())
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(self) -> Option<Datum> {
+        self.datum
+    }
+}
+
+impl<T: ToSql> ToSql for Option<T> {
+    fn to_sql(self) -> Option<Datum> {
+        self?.to_sql()
+    }
+}
+
+/// A row's address.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(C, align(2))]
+pub struct Tid(pub [u8; 6]);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Interval {
+    pub micros: i64,
+    pub days: i32,
+    pub months: i32,
+}
+
+macro_rules! by_reference {
+    ($($type:ty),*) => {$(
+        impl FromSql<'_> for $type {
+            unsafe fn from_sql(datum: Datum) -> Self {
+                // SAFETY: the datum points to a value of this size.
+                unsafe { datum.cast_mut_ptr::<Self>().read_unaligned() }
+            }
+        }
+
+        impl ToSql for $type {
+            fn to_sql(self) -> Option<Datum> {
+                // SAFETY: palloc gives aligned room of the size asked for.
+                unsafe {
+                    let copy = pg_sys::palloc(size_of::<Self>()).cast::<Self>();
+                    copy.write(self);
+                    Some(Datum::from(copy))
+                }
+            }
+        }
+    )*};
+}
+by_reference!(Id, Tid, Interval);
+
+impl<'a> FromSql<'a> for &'a [u8] {
+    #[inline]
+    unsafe fn from_sql(datum: Datum) -> Self {
+        // SAFETY: the datum is a varlena. One that is whole is read where it lies, without a copy.
+        unsafe {
+            let mut bytes = datum.cast_mut_ptr::<pg_sys::varlena>();
+            if pgrx::varatt_is_1b_e(bytes) || pgrx::varatt_is_4b_c(bytes) {
+                bytes = pg_sys::pg_detoast_datum_packed(bytes);
+            }
+            pgrx::varlena_to_byte_slice(bytes)
+        }
+    }
+}
+
+impl ToSql for &[u8] {
+    fn to_sql(self) -> Option<Datum> {
+        // SAFETY: bytea and text have one layout, and the length is that of the slice.
+        Some(Datum::from(unsafe {
+            pg_sys::cstring_to_text_with_len(self.as_ptr().cast(), self.len() as i32)
+        }))
+    }
+}
+
+impl<'a> FromSql<'a> for &'a str {
+    unsafe fn from_sql(datum: Datum) -> Self {
+        // SAFETY: text is a varlena.
+        str::from_utf8(unsafe { <&[u8]>::from_sql(datum) }).expect("text in a UTF8 database")
+    }
+}
+
+impl ToSql for &str {
+    fn to_sql(self) -> Option<Datum> {
+        self.as_bytes().to_sql()
+    }
+}
+
+impl ToSql for String {
+    fn to_sql(self) -> Option<Datum> {
+        self.as_str().to_sql()
+    }
+}
+
+impl Element for &str {
+    const LAYOUT: (Oid, i32, bool, u8) = (pg_sys::TEXTOID, -1, false, b'i');
+}
+
+impl Element for Id {
+    const LAYOUT: (Oid, i32, bool, u8) = (pg_sys::UUIDOID, 16, false, b'c');
+}
+
+impl Element for Tid {
+    const LAYOUT: (Oid, i32, bool, u8) = (pg_sys::TIDOID, 6, false, b's');
+}
+
+/// An array whose elements have not been looked at yet, so that a huge one can be refused first.
+#[derive(Clone, Copy)]
+pub struct Array<'a>(&'a pg_sys::ArrayType);
+
+impl<'a> FromSql<'a> for Array<'a> {
+    #[inline]
+    unsafe fn from_sql(datum: Datum) -> Self {
+        // SAFETY: the datum is an array; with a four-byte header it is whole and aligned.
+        unsafe {
+            let array = datum.cast_mut_ptr::<pg_sys::varlena>();
+            Self(&*if pgrx::varatt_is_4b_u(array) { array } else { pg_sys::pg_detoast_datum(array) }.cast())
+        }
+    }
+}
+
+impl<'a> Array<'a> {
+    pub fn shape(self) -> &'a [i32] {
+        // SAFETY: the lengths of the dimensions follow the header.
+        unsafe { slice::from_raw_parts(std::ptr::from_ref(self.0).add(1).cast(), self.0.ndim as usize) }
+    }
+
+    pub fn len(self) -> usize {
+        if self.0.ndim == 0 { 0 } else { self.shape().iter().map(|len| *len as usize).product() }
+    }
+
+    pub fn has_nulls(self) -> bool {
+        // SAFETY: a valid array, which the call only reads.
+        self.0.dataoffset != 0
+            && unsafe { pg_sys::array_contains_nulls(std::ptr::from_ref(self.0).cast_mut()) }
+    }
+
+    /// The elements of a `real[]`, `float8[]` or `uuid[]`, in place. Empty if one is NULL.
+    pub fn fixed<T: bytemuck::Pod>(self) -> &'a [T] {
+        if self.has_nulls() {
+            return &[];
+        }
+        let start =
+            if self.0.dataoffset == 0 { 16 + 8 * self.0.ndim as usize } else { self.0.dataoffset as usize };
+        let array = std::ptr::from_ref(self.0);
+        // SAFETY: the array spans its own size. The cast checks the alignment and the length of the elements.
+        let bytes = unsafe { slice::from_raw_parts(array.cast::<u8>(), pgrx::varsize_4b(array.cast())) };
+        bytemuck::cast_slice(&bytes[start..])
+    }
+
+    pub fn texts(self) -> Vec<Option<&'a str>> {
+        let (mut datums, mut nulls, mut count) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
+        let array = std::ptr::from_ref(self.0).cast_mut();
+        // SAFETY: the array is a text[], and the call gives `count` elements that point into it.
+        unsafe {
+            pg_sys::deconstruct_array(
+                array,
+                pg_sys::TEXTOID,
+                -1,
+                false,
+                b'i' as _,
+                &mut datums,
+                &mut nulls,
+                &mut count,
+            );
+            (0..count as usize).map(|at| Value::new(*datums.add(at), *nulls.add(at)).get()).collect()
+        }
+    }
+}
+
+/// Converts to a one-dimensional array.
+pub struct List<'a, T>(pub &'a [T]);
+
+fn array((oid, length, by_value, align): (Oid, i32, bool, u8), mut datums: Vec<Datum>) -> Option<Datum> {
+    // SAFETY: the datums are of the type whose layout is given.
+    let array = unsafe {
+        pg_sys::construct_array(datums.as_mut_ptr(), datums.len() as i32, oid, length, by_value, align as _)
+    };
+    Some(Datum::from(array))
+}
+
+impl<T: Element + ToSql + Copy> ToSql for List<'_, T> {
+    fn to_sql(self) -> Option<Datum> {
+        array(T::LAYOUT, self.0.iter().filter_map(|element| element.to_sql()).collect())
+    }
+}
+
+impl ToSql for &[f32] {
+    fn to_sql(self) -> Option<Datum> {
+        array(
+            (pg_sys::FLOAT4OID, 4, true, b'i'),
+            self.iter().map(|value| Datum::from(value.to_bits())).collect(),
+        )
+    }
+}

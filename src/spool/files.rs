@@ -1,0 +1,119 @@
+//! The spool's files: `<database>.<generation>` in one folder of the data directory.
+//!
+//! Once a file is loaded, an empty `<database>.<generation>.<transaction>` says so. The file itself stays for a
+//! while, because a snapshot from before the load finds its records nowhere else.
+
+use crate::pg::shared::SPOOL_GENERATION;
+use crate::pg::{Code, fail, system, time};
+use std::cell::Cell;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+/// A server's processes run in its data directory.
+const FOLDER: &str = "agent_memory";
+
+#[derive(Clone, Copy)]
+pub struct SpoolFile {
+    pub database: u32,
+    /// When it was begun.
+    pub generation: time::Timestamp,
+    pub loaded_by: Option<u32>,
+}
+
+fn path(name: &str) -> PathBuf {
+    Path::new(FOLDER).join(name)
+}
+
+fn failed(verb: &str, error: &io::Error) -> ! {
+    let code =
+        if error.kind() == ErrorKind::StorageFull { Code::ERRCODE_DISK_FULL } else { Code::ERRCODE_IO_ERROR };
+    let hint = format!("Check the free space, and the folder \"{FOLDER}\" in the data directory.");
+    fail(code, format!("could not {verb} the recall record: {error}"), hint)
+}
+
+/// Nothing is there until the first recall, and a loaded file may go at any time.
+fn unless_missing<T>(verb: &str, result: io::Result<T>) -> Option<T> {
+    result
+        .map_err(|error| {
+            if error.kind() != ErrorKind::NotFound {
+                failed(verb, &error)
+            }
+        })
+        .ok()
+}
+
+pub fn append(bytes: &[u8]) {
+    thread_local!(static OPEN: Cell<Option<(i64, File)>> = const { Cell::new(None) });
+    // Held to the end, so that a closed file gets nothing more.
+    let generation = SPOOL_GENERATION.share();
+    let open = || {
+        fs::create_dir_all(FOLDER)?;
+        let name =
+            SpoolFile { database: system::database(), generation: *generation, loaded_by: None }.name();
+        OpenOptions::new().append(true).create(true).open(path(&name))
+    };
+    let kept = OPEN.take().filter(|(kept, _)| *kept == *generation);
+    let written = kept.map_or_else(open, |(_, file)| Ok(file)).and_then(|mut file| {
+        // A second write for the rest could land after another backend's record.
+        let whole = file.write(bytes)? == bytes.len();
+        OPEN.set(Some((*generation, file)));
+        if whole { Ok(()) } else { Err(ErrorKind::StorageFull.into()) }
+    });
+    drop(generation);
+    written.unwrap_or_else(|error| failed("write", &error));
+}
+
+/// Closes the files that are being appended to.
+pub fn rotate() {
+    let mut generation = SPOOL_GENERATION.exclusive();
+    *generation = time::now().max(*generation + 1);
+}
+
+pub fn read(name: &str) -> Vec<u8> {
+    unless_missing("read", fs::read(path(name))).unwrap_or_default()
+}
+
+/// Oldest first.
+pub fn all() -> Vec<SpoolFile> {
+    let entries = unless_missing("list", fs::read_dir(FOLDER)).into_iter().flatten().flatten();
+    let parse = |entry: fs::DirEntry| {
+        let name = entry.file_name();
+        let mut parts = name.to_str()?.split('.');
+        let (database, generation) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        Some(SpoolFile { database, generation, loaded_by: parts.next().map(str::parse).transpose().ok()? })
+    };
+    let mut files: Vec<SpoolFile> = entries.filter_map(parse).collect();
+    files.sort_unstable_by_key(|file| (file.generation, file.database, std::cmp::Reverse(file.loaded_by)));
+    files.dedup_by_key(|file| (file.generation, file.database));
+    files
+}
+
+pub fn of_database(database: u32) -> impl Iterator<Item = SpoolFile> {
+    all().into_iter().filter(move |file| file.database == database)
+}
+
+impl SpoolFile {
+    pub fn name(self) -> String {
+        format!("{}.{}", self.database, self.generation)
+    }
+
+    pub fn is_closed(self) -> bool {
+        self.generation != *SPOOL_GENERATION.share()
+    }
+
+    fn marker(self, transaction: u32) -> PathBuf {
+        path(&format!("{}.{transaction}", self.name()))
+    }
+
+    /// If this fails, the file is loaded again.
+    pub fn mark_loaded(self, transaction: u32) {
+        _ = File::create(self.marker(transaction));
+    }
+
+    /// If this fails, the next round tries again.
+    pub fn delete(self) {
+        _ = fs::remove_file(path(&self.name()));
+        _ = self.loaded_by.map(|transaction| fs::remove_file(self.marker(transaction)));
+    }
+}
