@@ -13,7 +13,6 @@ WHERE m.flags IS NOT NULL AND NOT (m.trusted AND m.reviewed) AND NOT (m.forgotte
 UNION ALL
 SELECT m.tenant_id, m.id, m.source, m.expires_at, false FROM agent_memory.memory_row m
 WHERE m.flags IS NULL AND NOT m.trusted AND NOT (m.forgotten OR m.superseded OR m.blocked);
-END;
 
 CREATE FUNCTION agent_memory.my_tenants()
 RETURNS TABLE (tenant text, access text, waiting bigint, first_expiry timestamptz)

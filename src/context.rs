@@ -6,8 +6,10 @@
 use crate::access::{self, Access, deny};
 use crate::input;
 use crate::pg::call::{Call, export};
+use crate::pg::snapshot::Snapshot;
 use crate::pg::system::Role;
 use crate::pg::{Code, fail};
+use crate::tenant::{self, Tenant};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -155,7 +157,11 @@ fn enter(call: &Call) -> i64 {
         "auditor" => OVERSEERS,
         other => unreachable!("access {other}"),
     };
-    Caller::enter(call, 1, allowed).context.tenant
+    let id = Caller::enter(call, 1, allowed).context.tenant;
+    if allowed != OVERSEERS {
+        tenant::lock(id, false);
+    }
+    Tenant::get(id, &Snapshot::latest()).id
 }
 
 fn set_context(call: &Call) {
