@@ -25,8 +25,8 @@ ROLES = [
     ("reviewer", "agent"),
     ("auditor", "reviewer"),
 ]
-STAMPED = ["id", "content", "source", "source_ref", "subject", "session", "written_by", "key", "metadata"]
-STAMPED += ["trusted", "reviewed", "held_because"]
+STAMPED = ["id", "content", "source", "source_ref", "subject", "session", "written_by", "key"]
+STAMPED += ["metadata", "trusted", "reviewed", "held_because"]
 
 
 @cache
@@ -128,7 +128,7 @@ class Episode:
             for m in memories
         }
         assert len(rows) == len(memories) and actual == expected, (
-            f"only on the server: {[row for row in actual.values() if row not in expected.values()]}"
+            f"only on the server: {[r for r in actual.values() if r not in expected.values()]}"
             f"\nonly in the model: {[m for m in expected.values() if m not in actual.values()]}"
         )
 

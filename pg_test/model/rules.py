@@ -153,13 +153,13 @@ class Store:
         reviewer = caller.access == "reviewer"
         rule = self.sources.get(source)
         refuse(
-            (DENIED, caller.access == "auditor" or reviewer != (source == "operator")),
+            (DENIED, caller.access == "auditor" or (source == "operator" and not reviewer)),
             (DENIED, caller.subject is None and not reviewer),
             (UNKNOWN, rule is None),
             (BAD_VALUE, rule and ttl and ttl > rule.max_ttl),
         )
         new = Memory(content, source, caller.role, self.now + (ttl or rule.ttl), **details)
-        new.subject, new.session, new.reviewed = caller.subject, caller.session, reviewer
+        new.subject, new.session = caller.subject, caller.session
         new.derived_from = frozenset(derived_from)
         parents = self.find(new.derived_from)
         strange = new.derived_from - {parent.id for parent in parents}
@@ -175,11 +175,12 @@ class Store:
             "observed_session": self.tainted(caller),
             "untrusted_parent": len(fit) < len(new.derived_from),
             "quarantined_text": any(m.content == content and m in self.quarantined for m in own),
-            "operator_key": not reviewer
+            "operator_key": source != "operator"
             and new.key is not None
             and any(m.key == new.key and m.source == "operator" and self.live(m) for m in own),
         }
         new.held_because = next((reason for reason, applies in reasons.items() if applies), None)
+        new.reviewed = reviewer and new.trusted
         return self.write(new, own)
 
     def write(self, new, others):
@@ -203,8 +204,8 @@ class Store:
 
     def observe(self, caller):
         refuse(
-            (DENIED, caller.access not in ("agent", "sandbox") or caller.subject is None),
-            (MISSING_VALUE, caller.session is None),
+            (DENIED, caller.access not in ("agent", "sandbox")),
+            (MISSING_VALUE, caller.subject is None or caller.session is None),
         )
         self.observed[caller.subject, caller.session] = self.now + 30
 
@@ -227,7 +228,8 @@ class Store:
     # The calls of reviewers.
 
     def under_review(self, ids):
-        named = [memory for memory in self.find(ids) if self.on_file(memory)]
+        named = [m for m in self.find(ids) if self.on_file(m)]
+        named = [m for m in named if self.blocked(m) or not self.expired(m)]
         unfit = any(self.blocked(memory) for memory in named)
         return named, (UNKNOWN, len(named) < len(set(ids))), (WRONG_STATE, unfit)
 
@@ -270,11 +272,13 @@ class Store:
     def restore(self, ids):
         named = self.find(ids)
         refuse((UNKNOWN, len(named) < len(set(ids))))
-        before = {m: (self.blocked(m), m.forgotten) for m in self.memories if self.on_file(m)}
+        hidden = {m: self.blocked(m) or m.forgotten for m in self.memories if self.on_file(m)}
+        blocked = {memory for memory in hidden if self.blocked(memory)}
         self.quarantined.difference_update(named)
-        for memory in named:
+        for memory in hidden.keys() & named:
             memory.forgotten = False
-        return [m for m, was in before.items() if was != (self.blocked(m), m.forgotten)]
+        shown = [m for m in hidden if hidden[m] and (m in blocked or m in named)]
+        return [memory for memory in shown if not self.blocked(memory)]
 
     def delete(self, memories):
         for memory in memories:
@@ -299,7 +303,9 @@ class Store:
                 memory.subject = memory.key = None
         return self.delete(own), self.delete(copies)
 
-    def lineage(self, memory):
+    def lineage(self, id):
+        refuse((UNKNOWN, not self.find([id])))
+        (memory,) = self.find([id])
         ancestors = {(ancestor.id, "ancestor") for ancestor in memory.ancestors}
         return ancestors | {(m.id, "descendant") for m in self.memories if memory in m.ancestors}
 

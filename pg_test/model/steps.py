@@ -178,11 +178,9 @@ class Steps(Episode):
         self.assert_same(rows, [m for m in self.on_file() if self.store.state(m) == "held"])
 
     def lineage(self):
-        for memory in self.store.find([self.some_id()]):
-            kin, rows = self.attempt(
-                "lineage", lambda: self.store.lineage(memory), AUDITORS, id=memory.id
-            )
-            assert {(row.id, row.relation) for row in rows} == kin
+        id = self.some_id()
+        kin, rows = self.attempt("lineage", lambda: self.store.lineage(id), AUDITORS, id=id)
+        assert {(row.id, row.relation) for row in rows} == kin
 
     def exposure(self):
         named = ids(self.store.find(self.some_ids()))
@@ -214,7 +212,7 @@ class Steps(Episode):
     def transaction(self):
         """Several calls under one context, any of which may be undone, as may the whole."""
         steps = [self.remember] * 4 + [self.recall, self.list]
-        if self.caller.access == "reviewer":
+        if self.caller.access in AUDITORS:
             steps += [self.approve, self.share, self.quarantine, self.restore, self.erase]
         else:
             steps += [self.forget, self.observe, self.change_the_context]
@@ -281,6 +279,7 @@ class Steps(Episode):
         assert {row[:2] for row in self.connections[role].call("my_tenants")} == granted
 
     def export(self):
+        self.store.reap()  # An export first deletes what has expired.
         return [row.line for row in self.admin("export_tenant", self.tenant)]
 
     def move_the_tenant(self):

@@ -10,7 +10,7 @@ from rules.callers import Caller, Tenant, count
 KINDS = ["agent", "sandbox", "reviewer", "auditor"]
 NOBODY = "'{}'::uuid[]"
 ALLOWED = {
-    "remember('note', 'user_message', subject => 'alice')": {"agent", "sandbox"},
+    "remember('note', 'user_message', subject => 'alice')": {"agent", "sandbox", "reviewer"},
     "remember('note', 'operator', subject => 'alice')": {"reviewer"},
     "recall('note')": set(KINDS),
     "list()": set(KINDS),

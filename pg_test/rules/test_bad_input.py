@@ -250,3 +250,16 @@ def test_a_tenant_without_dimensions_says_how_to_get_them(db):
     db.admin.call("alter_tenant", "acme", dimensions=3, drop_embeddings=True)
     assert agent.recall(embedding=[1, 0, 0]) == []
     assert agent.sees() == ["note after", "note before"]
+
+
+def test_a_few_bytes_of_jsonb_cannot_stand_for_a_gigabyte(agent):
+    huge = '{"n": [' + ", ".join(["1e131071"] * 10_000) + "]}"
+    with raises("54000", "metadata"):
+        agent.remember("note", metadata=huge)
+
+
+def test_metadata_may_use_any_key(agent):
+    writer = agent.at(subject="keys")
+    odd = {"$serde_json::private::Number": "x", "$gt": {"$in": 1}}
+    assert writer.remember("note", metadata={"a": odd}).metadata == {"a": odd}
+    assert len(writer.recall("note", filter={"a": {"$eq": odd}})) == 1

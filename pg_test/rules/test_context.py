@@ -213,10 +213,11 @@ def test_a_reviewer_names_a_target_in_each_call(acme, agent):
         agent.remember(f"note of {subject}", subject=subject)
     connection = acme.reviewer.connection
     with connection.transaction():
-        connection.call("set_context", "acme", "alice")
+        connection.call("set_context", "acme", "alice", "chat")
         assert Caller(connection).sees() == ["note of alice"]
         assert Caller(connection, subject="bob").sees() == ["note of bob"]
-        assert Caller(connection, subject="carol").remember("note", "operator").subject == "carol"
+        memory = Caller(connection, subject="carol").remember("note", "operator")
+        assert (memory.subject, memory.session) == ("carol", None)
         assert connection.value("SELECT count(*) FROM agent_memory.memories") == 3
 
 

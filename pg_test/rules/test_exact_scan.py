@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import soak
+from harness import soak, wait_until
 from rules.callers import DAY, Tenant, ids, let_pass
 from rules.mirror import Writer, unit
 
@@ -107,9 +107,13 @@ class Comparison:
                 last = np.sort(list(cosine.values()))[-len(found)]
                 self.nearest_found += sum(value >= last - ROUNDING for value in exact)
                 self.nearest_wanted += len(found)
-        elif 0 < k < 1000:
-            longer = reader.recall(**options | {"k": k + 40})
-            assert scores == pytest.approx([memory.score for memory in longer[:k]]), options
+        elif k < 1000:
+
+            def best(asked):
+                return [memory.score for memory in reader.recall(**options | {"k": asked})[:k]]
+
+            # Between the two calls, upkeep may take removed memories out of the statistics.
+            wait_until(lambda: best(k) == pytest.approx(best(1000)), timeout=5)
 
 
 @pytest.mark.soak
@@ -200,3 +204,15 @@ def test_what_a_policy_hid_during_upkeep_is_found_once_it_is_dropped(db):
     assert len(agent.sees()) == 4
     db.superuser.execute("DROP POLICY few ON agent_memory.memory_row")
     assert len(agent.sees()) == 40
+
+
+def test_a_transaction_that_writes_and_recalls_in_turn_keeps_few_segments(db):
+    agent = Tenant(db).agent
+    db.superuser.execute(
+        "CREATE VIEW segments AS SELECT FROM agent_memory.index_segment; "
+        "GRANT SELECT ON segments TO PUBLIC"
+    )
+    with agent.connection.transaction():
+        for number in range(400):
+            assert [agent.remember(f"n{number}").id] == ids(agent.recall(f"n{number}"))
+        assert agent.connection.value("SELECT count(*) FROM segments") < 120

@@ -24,7 +24,7 @@ def test_asking_for_more_than_the_source_allows_is_an_error(db, agent):
         ("user_message", "367 days"),
         ("user_message", FOR_EVER),
         ("user_message", "170000000 years"),
-        ("user_message", "100 years -36000 days"),
+        ("user_message", "9000 years -3239700 days"),
         ("web_page", "30 days 1 second"),
     ]:
         with raises("22023", "ttl"):

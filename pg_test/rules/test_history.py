@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import raises
-from rules.callers import DAY, contents, count, let_pass, lifetime
+from rules.callers import DAY, contents, count, ids, let_pass, lifetime
 
 
 def test_a_repeat_returns_the_first_memory(db, acme, agent):
@@ -98,6 +98,19 @@ def test_racing_writers_make_one_memory_and_one_current_version(db, acme, agent)
         "ORDER BY key, created_at DESC, id DESC"
     )
     assert {m.id for m in agent.list(key_prefix="key")} == {row.id for row in newest}
+
+
+def test_racing_writers_may_derive_a_key_from_its_current_version(db, acme, agent):
+    def write(writer):
+        for number in range(40):
+            text = f"note {number} by {writer.connection.info.user}"
+            writer.remember(text, key="key", derived_from=ids(writer.list(key="key")))
+
+    agent.remember("note", key="key")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, [acme.login("agent", subject="alice") for _ in range(3)]))
+    assert count(db) == 121
+    assert len(agent.sees()) == 1
 
 
 def test_a_then_b_then_a_leaves_a_current(db, agent):

@@ -93,7 +93,7 @@ def test_a_tenant_names_its_language_and_can_change_it(db):
 
 def test_hybrid_recall_takes_either_kind_of_match_and_prefers_both(agent):
     agent.remember("quince both", embedding=[1, 0, 0])
-    agent.remember("vector alone", embedding=[1, 0.1, 0])
+    agent.remember("vector alone", embedding=[10, 1, 0])
     agent.remember("quince alone")
     agent.remember("far away", embedding=[-1, 0, 0])
     agent.remember("neither")

@@ -107,9 +107,9 @@ def test_it_works_for_groups_windows_and_missing_rows(agent):
     listed = "agent_memory.list(tenant => 'acme', subject => 'alice') m"
     column = agent.connection.column
     groups = column(f"SELECT agent_memory.prompt_block(m) FROM {listed} GROUP BY m.id")
-    assert [text.count("note") for text in groups] == [1, 1, 1]
+    assert [text.count("user_message") for text in groups] == [1, 1, 1]
     running = column(f"SELECT agent_memory.prompt_block(m) OVER (ORDER BY m.id) FROM {listed}")
-    assert [text.count("note") for text in running] == [1, 2, 3]
+    assert [text.count("user_message") for text in running] == [1, 2, 3]
     missing = column(
         f"SELECT agent_memory.prompt_block(m) FROM (SELECT) x LEFT JOIN {listed} ON false"
     )
