@@ -23,7 +23,7 @@ export AGENT_MEMORY_CACHE := $(CACHE)
 export PYTHONPATH := $(CURDIR):$(CURDIR)/pg_test:$(CURDIR)/python/src:$(CURDIR)/python
 
 .NOTPARALLEL:
-.PHONY: build install setup stage demo psql test test-rust test-tools pytest soak lint package \
+.PHONY: build install setup stage demo psql test test-rust fuzz test-tools pytest soak lint package \
 	pgvector venv venv-models
 
 build:
@@ -44,10 +44,13 @@ demo: setup
 psql: setup
 	@scripts/throwaway.sh --quiet --file scripts/demo/welcome.sql --file -
 
-test: test-tools test-rust pytest
+test: test-tools test-rust fuzz pytest
 
 test-rust:
 	scripts/cargo.sh test --release --workspace
+
+fuzz:
+	fuzz/run.sh $(or $(SECONDS_EACH),2)
 
 # Asked for together, so that a user without root is told one command.
 test-tools:
@@ -57,6 +60,7 @@ pytest: test-tools venv $(NODE_MODULES) stage
 	$(PYTEST) $(T)
 
 soak: test-tools venv $(NODE_MODULES) stage
+	fuzz/run.sh 600
 	SOAK=1 $(PYTEST) -m soak --timeout 0 --capture no $(T)
 
 lint:

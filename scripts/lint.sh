@@ -20,6 +20,8 @@ mapfile -t typed < <(sources 'python/*.py' 'bench/*.py' 'examples/*.py' 'pg_test
 
 check cargo fmt --all --check
 check scripts/cargo.sh clippy --release --workspace --all-targets -- -D warnings
+check cargo fmt --manifest-path fuzz/Cargo.toml --check
+check fuzz/run.sh clippy
 check ruff check .
 check ruff format --check .
 check mypy "${typed[@]}"

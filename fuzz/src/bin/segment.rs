@@ -1,0 +1,100 @@
+//! A search of a damaged segment gives hits or an error. It never panics, hangs or exhausts memory.
+#![no_main]
+
+use agent_memory_search::rank::{Judge, Query, top};
+use agent_memory_search::segment::{Builder, Entry, Memory, Result, Segment, Store, Visitor};
+use agent_memory_search::text::Token;
+use agent_memory_search::{Id, term, vector};
+use std::sync::LazyLock;
+
+const DIMENSIONS: usize = 24;
+
+#[derive(Clone, Default)]
+struct Stored {
+    header: Vec<u8>,
+    blocks: Vec<(i64, Vec<u8>)>,
+}
+
+impl Store for Stored {
+    fn blocks(&mut self, _segment: i64, from: i64, visit: Visitor) -> Result<()> {
+        for (key, block) in self.blocks.iter().filter(|(key, _)| *key >= from) {
+            if !visit(*key, block)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn vectors(&mut self, entries: &[Entry], visit: &mut dyn FnMut(usize, &[f32])) {
+        entries.iter().enumerate().for_each(|(at, entry)| visit(at, &embedding(entry.id.0[7].into())));
+    }
+}
+
+struct Everything;
+
+impl Judge for Everything {
+    fn admit(&mut self, ids: &[Id]) -> Vec<bool> {
+        vec![true; ids.len()]
+    }
+}
+
+fn embedding(seed: i64) -> Vec<f32> {
+    let values: Vec<f64> =
+        (1..=DIMENSIONS as i64).map(|at| ((seed * 31 + 7) * at % 101 - 50) as f64).collect();
+    vector::unit(&values).ok().expect("not all zeros")
+}
+
+fn word(number: i64) -> term::Term {
+    term::time(number << 40)
+}
+
+fn build(memories: i64) -> Stored {
+    let mut builder = Builder::new(DIMENSIONS);
+    for n in 0..memories {
+        let memory = Memory {
+            id: Id::new(n, 0),
+            hint: (n % 7 != 0).then_some([0; 6]),
+            previous: Some(Id::new(n - 1, 0)),
+            has_session: true,
+            traits: n as u8 % 4,
+        };
+        let tokens = [n % 3, n % 11, n].map(|number| Token { term: word(number), stop: false });
+        builder.add(memory, &tokens, &[]);
+    }
+    let built = builder.finish(&mut Stored::default(), true);
+    Stored { header: built.header, blocks: built.blocks }
+}
+
+/// Without codes; with codes, inside its header; and with blocks of its own.
+static SOUND: LazyLock<[Stored; 3]> = LazyLock::new(|| [5, 40, 300].map(build));
+
+/// Which segment, which of its parts to cut short, and bytes to overwrite as (part, place, value).
+type Damage<'a> = (u8, Option<(u8, u16)>, Vec<(u8, u16, u8)>, Option<&'a [u8]>);
+
+libfuzzer_sys::fuzz_target!(|damage: Damage| {
+    let (which, cut, overwrites, removals) = damage;
+    let mut stored = SOUND[usize::from(which) % SOUND.len()].clone();
+    let mut parts = vec![&mut stored.header];
+    parts.extend(stored.blocks.iter_mut().map(|(_, block)| block));
+    let count = parts.len();
+    for &(part, place, value) in &overwrites {
+        let bytes = &mut parts[usize::from(part) % count];
+        let place = usize::from(place) % bytes.len();
+        bytes[place] = value;
+    }
+    if let Some((part, length)) = cut {
+        parts[usize::from(part) % count].truncate(length.into());
+    }
+
+    let (words, vector, narrow) = ([word(1), word(2)], embedding(3), [vec![word(0)..=word(5)]]);
+    for (words, vector) in
+        [(Some(&words[..]), None), (None, Some(&vector[..])), (Some(&words), Some(&vector))]
+    {
+        let query = Query { words, vector, conditions: if which < 128 { &[] } else { &narrow }, k: 3 };
+        let hits = Segment::open(1, &stored.header, removals)
+            .and_then(|segment| top(&mut stored, &mut Everything, vec![segment], &query));
+        if cut.is_none() && overwrites.is_empty() && removals.is_none() {
+            assert_eq!(hits.map(|hits| hits.len()), Ok(3));
+        }
+    }
+});

@@ -1,0 +1,34 @@
+//! Any text can be tokenised, flagged and put in a prompt block, and finds itself.
+#![no_main]
+
+use agent_memory_search::flags::flags;
+use agent_memory_search::prompt::{Block, Entry};
+use agent_memory_search::text::{Analyzer, Stemmer};
+
+struct FirstLetters;
+
+impl Stemmer for FirstLetters {
+    fn stem(&mut self, word: &str) -> Option<String> {
+        (word != "the").then(|| word.chars().take(5).collect())
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let mut analyzer = Analyzer::new(FirstLetters);
+    let tokens = analyzer.tokens(text);
+    assert_eq!(tokens, analyzer.tokens(text), "the cache of stems changes nothing");
+    let query = analyzer.query(text);
+    assert_eq!(query.is_empty(), tokens.is_empty());
+    assert!(query.iter().all(|term| tokens.iter().any(|token| token.term == *term)));
+
+    flags(text, &["deploy"]);
+
+    let block = |text| {
+        let mut block = Block::default();
+        block.add(&Entry { source: Some(text), date: None, untrusted: false, content: text }, usize::MAX);
+        block.close()
+    };
+    let (plain, hostile) = (block("plain"), block(text));
+    let closing = plain.lines().last().expect("a block has a closing line");
+    assert_eq!(hostile.matches(closing).count(), 1);
+});
