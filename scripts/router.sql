@@ -57,6 +57,8 @@ BEGIN
         FROM pg_proc
         WHERE pronamespace = 'agent_memory'::regnamespace AND prokind = 'f'
           AND NOT starts_with(proname, '_') AND proname <> 'set_context'
+          -- A table that is named on the router is not on the shard.
+          AND 'regclass'::regtype <> ALL (proargtypes)
     LOOP
         CONTINUE WHEN target.tenant IS NULL;
         EXECUTE format('CREATE FUNCTION router.%I(%s) RETURNS %s LANGUAGE plproxy AS %L',

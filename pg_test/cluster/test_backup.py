@@ -95,8 +95,10 @@ def test_the_grant_of_a_dropped_role_goes_to_nobody_after_a_restore():
         dropped = db.superuser.value("SELECT 'rev'::regrole::oid")
         db.superuser.execute("DROP ROLE rev")
 
+        # The same steps as in the old cluster, so that the roles get the same OIDs.
         restored = new.create_database("store")
         create_roles(restored)
+        restored.superuser.execute("DROP SCHEMA agent_memory CASCADE")
         restored.superuser.execute("ALTER ROLE rev RENAME TO newcomer")
         assert restored.superuser.value("SELECT 'newcomer'::regrole::oid") == dropped
         new.psql(old.run("pg_dump", "store").stdout, "store")

@@ -1,6 +1,7 @@
 """Installing, upgrading, maintaining and removing the extension, with the workers on."""
 
 import random
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ from cluster.store import (
     full_store,
     remember,
 )
-from harness import Cluster, Database, Server, raises, wait_until
+from harness import Cluster, Database, Server, raises, soak, wait_until
 
 
 def test_pg_upgrade_from_15_keeps_everything():
@@ -90,17 +91,22 @@ def test_drop_extension_and_create_it_again():
         assert "terminated by signal" not in cluster.log()
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("statement", ["DROP DATABASE store", "DROP EXTENSION agent_memory"])
-def test_dropping_leaves_no_recall_record_on_disk(statement):
+def test_dropping_disturbs_no_other_database_and_empties_the_spool(statement):
     with Cluster(FAST_REAPER) as cluster:
         db = empty_store(cluster)
-        assert_reaper_runs(db)
+        other = cluster.create_database()
+        create_tenant(other)
         bot = db.connect("bot")
         bot.call("recall", remember(bot, random.Random(1)).content, **ANN)
         db.close()
         cluster.psql(statement, "postgres" if "DATABASE" in statement else "store")
-        spool = cluster.data / "agent_memory"
-        wait_until(lambda: not [path for path in spool.rglob("*") if path.is_file()])
+        assert_reaper_runs(other)
+        # The files of a database that is gone are kept for a minute.
+        if soak("EXTENSION" in statement, True):
+            spool = cluster.data / "agent_memory"
+            wait_until(lambda: not any(map(Path.is_file, spool.rglob("*"))), timeout=90)
 
 
 def test_the_tables_can_be_published(db):

@@ -39,7 +39,7 @@ def test_a_standby_refuses_reads_that_it_cannot_record(primary):
         for function, arguments in (("recall", ["piano"]), ("list", [])):
             with raises("", hint="standby_recall_log"):
                 bot.call(function, *arguments, **ANN)
-        with raises("42501", hint=None):
+        with raises("55P02", hint=None):
             bot.execute("SET agent_memory.standby_recall_log = server_log")
 
 
@@ -70,7 +70,7 @@ def test_a_quarantine_reaches_the_standby(primary, standby):
 def test_recall_is_complete_while_the_primary_writes_and_rebuilds(primary, standby):
     rng = random.Random(4)
     embedding = vector(rng)
-    needle = remember(primary.connect("bot"), rng, embedding=embedding)
+    needle = remember(primary.connect("bot"), rng, embedding=embedding, session="calm")
     standby.cluster.catch_up(primary.cluster)
     bot = standby.connect("bot")
     workload = Workload(primary)

@@ -2,7 +2,7 @@
 
 import random
 import re
-import resource
+import subprocess
 from pathlib import Path
 
 import psycopg
@@ -10,6 +10,7 @@ import pytest
 
 from cluster.store import ANN, DIMENSIONS, WORDS, remember, vector
 from harness import raises, soak
+from harness.server import unprivileged
 
 HUGE_TEXT = "repeat('word ', 6000000)"
 HUGE_JSON = f"jsonb_build_object('a', {HUGE_TEXT})"
@@ -52,7 +53,8 @@ def test_input_past_a_limit_is_refused_in_little_memory_and_time(db):
     bot = db.login("agent")
     # The largest input is 32 MB, and PostgreSQL itself makes a few copies while building it.
     cap = (kibibytes(bot, "VmData") << 10) + (192 << 20)
-    resource.prlimit(bot.info.backend_pid, resource.RLIMIT_DATA, (cap, cap))
+    limit = ["prlimit", f"--pid={bot.info.backend_pid}", f"--data={cap}"]
+    subprocess.run(limit, check=True, **unprivileged())
     bot.execute("SET statement_timeout = '10s'")
 
     for function, parameter, value in OVERSIZED:

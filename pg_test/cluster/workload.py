@@ -53,7 +53,7 @@ class Workload:
                 self.errors[error.sqlstate] += 1
 
     def _step(self, connection, rng, subject):
-        who = {"tenant": "acme", "subject": subject}
+        who = {"tenant": "acme", "subject": subject, "session": "busy"}
         with connection.transaction():
             batch = [remember(connection, rng, **who) for _ in range(rng.choice([1, 1, 5]))]
         self.written.update({memory.id: memory for memory in batch})
@@ -64,7 +64,7 @@ class Workload:
         self.forgotten.add(regretted.id)
 
         session = uuid.uuid4().hex
-        connection.call("recall", rng.choice(WORDS), vector(rng), session=session, **who)
+        connection.call("recall", rng.choice(WORDS), vector(rng), **who | {"session": session})
         self.recall_sessions.append(session)
 
     def assert_nothing_lost(self):
