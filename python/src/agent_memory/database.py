@@ -15,6 +15,9 @@ from psycopg_pool import ConnectionPool
 from agent_memory.errors import Error, explained
 
 Connection = psycopg.Connection[Any]
+EmbedFunction = Callable[[list[str]], Sequence[Sequence[float]]]
+# The last arguments of every call that an agent makes.
+CONTEXT = "tenant => %s, subject => %s, session => %s"
 T = TypeVar("T")
 
 _FLOAT8 = postgres.types["float8"]
@@ -86,7 +89,7 @@ def require_access(connection: Connection, accepted: Sequence[str], tenant: str 
         if any(access in accepted and tenant in (None, name) for name, access in grants):
             return
         role, *literals = connection.execute(
-            "SELECT current_user, quote_literal(current_user), quote_literal(%s::text)",
+            "SELECT current_user, quote_literal(current_user) AS a, quote_literal(%s::text) AS b",
             ["..." if tenant is None else tenant],
         ).fetchall()[0]
     place = "any tenant" if tenant is None else f'tenant "{tenant}"'

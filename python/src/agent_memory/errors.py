@@ -26,7 +26,7 @@ HELD_BECAUSE = {
 
 
 class Error(Exception):
-    """A call failed. `sqlstate` is the server's code, if the server answered."""
+    """A call failed. `sqlstate` is None where the server could not be reached."""
 
     def __init__(self, message: str, hint: str | None = None, sqlstate: str | None = None) -> None:
         super().__init__(" ".join((f"{message.rstrip('.')}. {hint}" if hint else message).split()))
@@ -70,7 +70,9 @@ def explain(error: psycopg.Error) -> Error:
         return Error("agent_memory is not installed in this database", _INSTALL_HINT, "3F000")
     if isinstance(error, psycopg.OperationalError) and not error.sqlstate:
         return Error(message, _CONNECT_HINT)
-    return Error(message, error.diag.message_hint, error.sqlstate)
+    # psycopg refuses some values itself, such as text with a NUL in it.
+    refused = "22000" if isinstance(error, psycopg.DataError) else None
+    return Error(message, error.diag.message_hint, error.sqlstate or refused)
 
 
 @contextmanager
