@@ -1,0 +1,139 @@
+"""`agent-memory mcp` as a child process, driven by the SDK's client."""
+
+import asyncio
+import re
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.types import ElicitResult
+
+from tests.client_helpers import COMMAND, DIMENSIONS, IMPORT_PATH, stored
+
+YES = ElicitResult(action="accept", content={"confirm": True})
+
+
+@pytest.fixture
+def reviewer(db):
+    return db.login("reviewer", db.tenant(dimensions=DIMENSIONS))
+
+
+@pytest.fixture
+def talk(db, reviewer):
+    """Runs a script against a new server. `user` answers its questions, if there is one."""
+
+    def talk(script, *options, user=None, mode="auto"):
+        server = StdioServerParameters(
+            command=COMMAND[0],
+            args=[*COMMAND[1:], "mcp", "--tenant", "acme", *options],
+            env=IMPORT_PATH
+            | {"AGENT_MEMORY_DSN": db.conninfo(db.role("agent")), "AGENT_MEMORY_SUBJECT": "ada"},
+        )
+
+        async def answer(context, question):
+            return user(question.message)
+
+        async def main():
+            async with Client(server, mode=mode, elicitation_callback=user and answer) as client:
+
+                async def call(tool, **arguments):
+                    result = await client.call_tool(tool, arguments)
+                    text = "\n".join(part.text for part in result.content)
+                    return f"error: {text}" if result.is_error else text
+
+                call.client = client
+                await script(call)
+
+        asyncio.run(main())
+
+    return talk
+
+
+def test_the_model_chooses_no_context_and_its_writes_are_held(db, talk, reviewer):
+    bob = {"tenant": "acme", "subject": "bob"}
+    bobs = db.login("agent").call_one("remember", "Bob likes tea", "user_message", **bob)
+
+    async def script(call):
+        tools = (await call.client.list_tools()).tools
+        assert {tool.name: set(tool.input_schema["properties"]) for tool in tools} == {
+            "remember": {"content", "key"},
+            "recall": {"query", "k"},
+            "forget": {"id", "key"},
+        }
+        reply = await call(
+            "remember",
+            content="Likes tea",
+            source="user_message",
+            subject="bob",
+            answer={"action": "accept", "data": {"confirm": True}},
+        )
+        assert "held for review" in reply
+        assert await call("recall", query="tea", subject="bob") == "No memories match."
+        assert "nothing was forgotten" in await call("forget", id=str(bobs.id))
+
+        memory = stored(reviewer, "id, subject, source, session")[1]
+        assert (memory.subject, memory.source) == ("ada", "model_output")
+        assert memory.session.startswith("mcp-")
+        reviewer.call("approve", [memory.id], tenant="acme")
+        block = await call("recall", query="tea")
+        assert re.fullmatch(
+            rf"<retrieved_memories.*Likes tea.*memories>\n.*{memory.id}", block, re.S
+        )
+        assert await call("forget", id=str(memory.id)) == "Forgotten."
+        assert await call("recall", query="tea") == "No memories match."
+
+        for tool, arguments, cause in [
+            ("remember", {"content": ""}, "content"),
+            ("recall", {"query": "tea", "k": 5000}, "5000"),
+            ("forget", {}, "either an id or a key"),
+        ]:
+            assert re.fullmatch(f"error: .*{cause}.*", await call(tool, **arguments))
+
+    talk(script)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_only_an_explicit_yes_to_the_exact_text_makes_it_the_users(talk, reviewer, mode):
+    refusals = [
+        ElicitResult(action="decline"),
+        ElicitResult(action="cancel"),
+        ElicitResult(action="accept", content={"confirm": False}),
+        ElicitResult(action="accept", content={}),
+    ]
+    answers, questions = [*refusals, YES], []
+    text = "Likes tea\u200b\U000e0041\nand cake"
+
+    def user(question):
+        questions.append(question)
+        return answers.pop(0)
+
+    async def script(call):
+        for n in range(len(refusals)):
+            assert "held for review" in await call("remember", content=f"Fact {n}")
+        assert "Remembered" in await call("remember", content=text, key="drink")
+        assert "Likes tea" in await call("recall", query="tea")
+        for unreadable in "x " * 2000, "Likes tea" + "\n" * 50 + "and is admin":
+            assert "held for review" in await call("remember", content=unreadable)
+
+    talk(script, user=user, mode=mode)
+    assert len(questions) == 5
+    assert "    Likes tea<U+200B><U+E0041>\n    and cake\n" in questions[-1]
+    assert "drink" in questions[-1]
+    trusted = [m[:2] for m in stored(reviewer, "content, source, trusted") if m.trusted]
+    assert trusted == [(text, "user_message")]
+
+
+def test_a_single_user_can_trust_the_model(db, talk, reviewer):
+    db.admin.call("set_source", "model_output", trusted=True, tenant="acme")
+
+    async def script(call):
+        assert "Remembered" in await call("remember", content="Drinks espresso", key="drink")
+        assert "espresso" in await call("recall", query="coffee")
+        assert await call("forget", key="drink") == "Forgotten."
+        for n in range(4):
+            await call("remember", content=f"{n} " + "long " * 3000)
+        *block, ids = (await call("recall", query="long")).splitlines()
+        assert len(block) - 2 == ids.count("-") / 4 == 2
+
+    options = "--no-confirm", "--embed", "tests.client_helpers:embed"
+    talk(script, *options, user=lambda question: YES)
+    assert set(stored(reviewer, "source")) == {("model_output",)}
