@@ -32,7 +32,8 @@ def wheel(directory):
 def git_url(directory):
     if not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
-    return f"git+{ROOT.as_uri()}#subdirectory=python"
+    # Older versions of pip refuse a git URL that has no host.
+    return f"git+file://localhost{ROOT}#subdirectory=python"
 
 
 @pytest.mark.soak

@@ -33,7 +33,7 @@ class Site:
         self.agent, self.reviewer = db.login("agent", tenant), db.login("reviewer", tenant)
         environment = db.cluster.environment(db.name, db.role(access, tenant)) | IMPORT_PATH
         self.address = stack.enter_context(review_server(environment))
-        context = stack.enter_context(browser.new_context(viewport={"width": 1280, "height": 760}))
+        context = stack.enter_context(browser.new_context(viewport={"width": 1280, "height": 600}))
         self.page = context.new_page()
         self.dialogs = []
         self.page.on("dialog", lambda dialog: (self.dialogs.append(dialog.type), dialog.accept()))
