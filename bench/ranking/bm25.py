@@ -38,7 +38,9 @@ def _terms(text: str) -> Counter[tuple[str, str]]:
     for run, word in TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()):
         terms.update(("cjk", run[at : at + n]) for n in (1, 2) for at in range(len(run) - n + 1))
         if word and word not in _stop_words():
-            terms.update([("stem", _stem(word)), ("prefix", _stem(word)[:PREFIX])])
+            stem = _stem(word)
+            terms["stem", stem] += 1
+            terms["prefix", stem[:PREFIX] if stem.isalpha() else stem] += 1
     return terms
 
 
@@ -55,9 +57,11 @@ class Bm25:
 
     def scores(self, query: str, k1: float = K1, b: float = B) -> Scores:
         scores = np.zeros_like(self._lengths)
+        shares_a_word = np.zeros(len(scores), dtype=bool)
         for term in _terms(query).keys() & self._postings.keys():
             rows, counts = self._postings[term]
             idf = np.log1p((len(scores) - len(rows) + 0.5) / (len(rows) + 0.5))
             damping = k1 * (1 - b + b * self._lengths[rows])
             scores[rows] += WEIGHTS[term[0]] * idf * counts * (k1 + 1) / (counts + damping)
-        return scores
+            shares_a_word[rows] |= term[0] != "prefix"
+        return scores * shares_a_word

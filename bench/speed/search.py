@@ -110,5 +110,5 @@ class Search:
         best = cached_array(name, self._best_by_bm25)
         for query, (right, contents) in enumerate(zip(best, sample.contents, strict=False)):
             found += len(self._rows(query, contents).intersection(right.tolist()))
-            wanted += min(self.k, np.count_nonzero(right >= 0))
+            wanted += min(self.k, int(np.count_nonzero(right >= 0)))
         return found / wanted

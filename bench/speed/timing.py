@@ -114,6 +114,9 @@ def race(plans: Sequence[Plan], count: int, seconds: float, warm: bool = True) -
     samples = [Sample() for _ in plans]
     for turn in range(ROUNDS):
         for client, share, sample in zip(clients, shares, samples, strict=True):
+            if warm:
+                # Untimed, or the 99th percentile would be the cost of changing turns.
+                client.run(range(count - share // 20 - 1, count))
             client.run(range(turn * share, (turn + 1) * share), sample)
     for client in clients:
         client.connection.close()
