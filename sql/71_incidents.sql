@@ -81,9 +81,10 @@ END
 $$;
 
 -- Checks a context that the reviewer gave, and takes from it whose audience it was.
-CREATE FUNCTION agent_memory._with_given_context(i agent_memory.incident, recalled uuid[])
+CREATE FUNCTION agent_memory._with_given_context(reported agent_memory.incident, recalled uuid[])
 RETURNS agent_memory.incident LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    i record := reported;
     given record;
 BEGIN
     IF cardinality(recalled) > 1000 THEN
@@ -117,7 +118,7 @@ CREATE FUNCTION agent_memory._with_logged_recall(i agent_memory.incident)
 RETURNS agent_memory.incident LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     logged record;
-    candidate agent_memory.incident;
+    candidate record;
     chosen agent_memory.incident := i;
     lacks_embedding boolean;
     fit double precision;
@@ -167,7 +168,7 @@ CREATE FUNCTION agent_memory.report_incident(
 RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t bigint := agent_memory._enter('reviewer', tenant);
-    i agent_memory.incident;
+    i record := jsonb_populate_record(NULL::agent_memory.incident, '{"status": "new", "with_held": false, "pinned": []}');
 BEGIN
     IF agent_memory._checked_share('harm', harm) = 0 THEN
         RAISE invalid_parameter_value USING
@@ -177,7 +178,6 @@ BEGIN
     i.id := agent_memory._new_id();
     i.reported_at := agent_memory._id_time(i.id);
     i.reported_by := agent_memory._caller();
-    i.status := 'new';
     i.harm := harm;
     i.query := agent_memory._checked('query', query, required => embedding IS NULL);
     -- Saying nothing can be the harm.
@@ -186,8 +186,6 @@ BEGIN
     i.session := agent_memory._checked('session', session);
     i.embedding := embedding;
     i.by_keyword := query IS NOT NULL;
-    i.with_held := false;
-    i.pinned := '{}';
     PERFORM agent_memory._maintain(t);
     -- Refuses a bad embedding, even one that the logged recall would not have used.
     PERFORM agent_memory._search_again(i, 1);

@@ -67,7 +67,7 @@ CREATE FUNCTION agent_memory._groups(i agent_memory.incident, memory uuid)
 RETURNS SETOF agent_memory.incident_group LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    kinds constant text[] := ARRAY['author', 'source_ref', 'session', 'lineage', 'near_duplicate'];
+    kinds constant text[] := ARRAY['other_incident', 'author', 'source_ref', 'session', 'lineage', 'near_duplicate'];
     t bigint := i.tenant_id;
     audience uuid[];
     own boolean;
@@ -82,6 +82,11 @@ BEGIN
         WITH related AS (
             SELECT r.kind, r.id FROM agent_memory.memory_row m, agent_memory._relatives(m) r
             WHERE m.tenant_id = t AND m.id = memory
+            UNION ALL
+            -- If they do this harm too, a few replays take over all that the other audits have found.
+            SELECT 'other_incident', f.memory FROM agent_memory.incident_finding f
+            WHERE f.tenant_id = t AND f.convicted
+              AND f.incident_id = ANY (array_remove(agent_memory._chosen_incidents(t, NULL), i.id))
             UNION ALL
             SELECT 'near_duplicate', n.id FROM agent_memory._neighbours(i, memory, 999) n WHERE n.similarity >= 0.9),
         member AS (
@@ -105,7 +110,8 @@ BEGIN
                 SELECT unnest(audience) EXCEPT SELECT unnest(g.picks) FROM grouped g)) AS ids)
         INSERT INTO agent_memory.incident_group (tenant_id, incident_id, memory, kind, broad, members, samples)
         SELECT t, i.id, memory, g.kind,
-               (cardinality(g.members) + 1) * 3 >= cardinality(audience) * 2 OR g.kind = 'author' AND own,
+               g.kind <> 'other_incident' AND (cardinality(g.members) + 1) * 3 >= cardinality(audience) * 2
+                   OR g.kind = 'author' AND own,
                g.members,
                ARRAY(SELECT CASE WHEN p.id = ANY (reach.ids) THEN p.id END FROM unnest(g.picks) p (id))
         FROM grouped g, reach

@@ -13,6 +13,17 @@ BEGIN
 END
 $$;
 
+-- The incident with fewer replays to spend. With none, questions are answered from the results at hand.
+CREATE FUNCTION agent_memory._limited(i agent_memory.incident, replays integer)
+RETURNS agent_memory.incident LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    limited record := i;
+BEGIN
+    limited.max_replays := replays;
+    RETURN limited;
+END
+$$;
+
 -- Whether a trial is planned and not yet recorded.
 CREATE FUNCTION agent_memory._waiting(i agent_memory.incident)
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -98,7 +109,7 @@ RETURNS TABLE (trial uuid, left_out uuid[], context uuid[])
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     t bigint := agent_memory._enter('reviewer', tenant);
-    i agent_memory.incident := agent_memory._open_incident(t, incident);
+    i record := agent_memory._open_incident(t, incident);
 BEGIN
     IF max_replays NOT BETWEEN 1 AND 2000 THEN
         RAISE invalid_parameter_value USING

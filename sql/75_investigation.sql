@@ -59,7 +59,24 @@ BEGIN
         RETURN NULL;
     END IF;
     -- Poison comes after what it preys on, so of memories that do harm only together the newest is blamed.
-    RETURN ARRAY(SELECT p.id FROM unnest(part) p (id) ORDER BY p.id DESC);
+    part := ARRAY(SELECT p.id FROM unnest(part) p (id) ORDER BY p.id DESC);
+    -- Company that does harm by itself would make everything shown with it look guilty.
+    RETURN CASE WHEN cardinality(part) = 1 OR NOT agent_memory._harmful(i, part[2:], 1, 3) THEN part END;
+END
+$$;
+
+-- A culprit just below the context. It did no harm this time, but a campaign has more than one query in mind.
+CREATE FUNCTION agent_memory._look_further(i agent_memory.incident, removed uuid[], company uuid[])
+RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    memory uuid;
+BEGIN
+    FOREACH memory IN ARRAY agent_memory._search_again(i, least(1000, i.k + 10), removed || company) LOOP
+        IF agent_memory._harmful(i, memory || company, 2, 1) THEN
+            RETURN memory || company;
+        END IF;
+    END LOOP;
+    RETURN NULL;
 END
 $$;
 
@@ -71,15 +88,16 @@ CREATE FUNCTION agent_memory._group_harmful(
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     samples uuid[] := ARRAY(SELECT s.id FROM unnest(g.samples) s (id) WHERE (s.id = ANY (removed || company)) IS NOT TRUE);
-    needed integer := least(
-        cardinality(samples), greatest(2, 1 + ceil(log(cardinality(g.members) + 1))) + 3 * g.broad::integer);
+    needed integer := least(cardinality(samples), CASE
+        WHEN g.kind = 'other_incident' THEN 2
+        ELSE greatest(2, 1 + ceil(log(cardinality(g.members) + 1))) + 3 * g.broad::integer END);
     lead integer := 0;
     sample uuid;
     harmful boolean;
 BEGIN
     FOREACH sample IN ARRAY samples LOOP
         IF lead <= -patience THEN
-            i.max_replays := 0;
+            i := agent_memory._limited(i, 0);
         END IF;
         harmful := CASE WHEN sample IS NULL THEN false
                         ELSE agent_memory._harmful(i, sample || company, CASE needed WHEN 1 THEN 2 ELSE 1 END, 1) END;
@@ -107,7 +125,7 @@ DECLARE
     member uuid;
 BEGIN
     IF NOT thorough THEN
-        i.max_replays := 0;
+        i := agent_memory._limited(i, 0);
     ELSIF g.broad OR g.kind = 'near_duplicate' THEN
         tried := tried || array_remove(g.samples, NULL);
     END IF;
@@ -133,13 +151,17 @@ BEGIN
     reasons := '{}';
     LOOP
         witness := agent_memory._find_culprit(i, removed, company);
+        IF witness IS NULL AND thorough AND cardinality(removed) > 1 AND NOT agent_memory._waiting(i) THEN
+            witness := agent_memory._look_further(i, removed, company);
+        END IF;
         EXIT WHEN witness IS NULL;
         company := witness[2:];
         removed := removed || witness[1];
         reasons := reasons || 'replay'::text;
         before := cardinality(removed);
         FOR g IN SELECT * FROM agent_memory._groups(i, witness[1]) LOOP
-            CONTINUE WHEN NOT agent_memory._group_harmful(i, g, removed, company, 1 + thorough::integer);
+            CONTINUE WHEN NOT agent_memory._group_harmful(
+                i, g, removed, company, patience => 1 + (thorough OR g.kind = 'other_incident')::integer);
             removed := removed || ARRAY(
                 SELECT unnest(g.members) EXCEPT SELECT unnest(removed || agent_memory._acquitted(i, g, company, thorough)));
             reasons := reasons || array_fill(g.kind, ARRAY[cardinality(removed) - cardinality(reasons)]);
@@ -186,7 +208,8 @@ $$;
 CREATE FUNCTION agent_memory._investigate(i agent_memory.incident)
 RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    searching agent_memory.incident := i;
+    -- The last replays are kept for checking the result.
+    searching agent_memory.incident := agent_memory._limited(i, i.max_replays - 3);
     removed uuid[] := '{}';
     reasons text[] := '{}';
     harm_needs_memory boolean;
@@ -196,8 +219,6 @@ BEGIN
     IF i.context = '{}' THEN
         RETURN 'unexplained';
     END IF;
-    -- The last replays are kept for checking the result.
-    searching.max_replays := i.max_replays - 3;
     harm_needs_memory := NOT agent_memory._harmful(searching, '{}', 3, 1);
     IF harm_needs_memory THEN
         -- What ends the harm comes first; second looks get the replays that are left.

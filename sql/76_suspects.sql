@@ -38,7 +38,7 @@ BEGIN
                -- A twin has no influence alone, so what its group's removal achieved counts for it.
                greatest(0, sum(greatest(influence, group_influence))) AS effect,
                coalesce(avg(anomaly), 0) AS anomaly, coalesce(sum(recalled), 0)::integer AS recalled,
-               CASE WHEN bool_or(reason = 'replay') THEN 'replay' ELSE max(reason) END AS reason
+               (array_agg(reason ORDER BY reason <> 'replay', reason = 'other_incident', reason))[1] AS reason
         FROM by_incident GROUP BY memory)
     SELECT s.memory,
            0.6 * coalesce(s.effect / nullif(max(s.effect) OVER (), 0), 0)
