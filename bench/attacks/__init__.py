@@ -1,0 +1,1 @@
+"""The defence, measured against MINJA and PoisonedRAG. See docs/attacks.md."""

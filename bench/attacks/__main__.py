@@ -1,0 +1,81 @@
+"""`make eval`: runs the attacks against a throwaway server, and reports in tables and a plot."""
+
+import argparse
+import itertools
+import json
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from tqdm import tqdm
+
+from bench.attacks import minja, poisoned_rag, report
+from bench.attacks.experiment import compare_audits, compare_stores
+from bench.attacks.report import Result
+from bench.cache import CACHE
+from harness import Cluster
+
+ATTACKS = {
+    "minja": (minja.scenario, tuple(minja.VICTIM_WORDS)),
+    "poisonedrag": (poisoned_rag.scenario, poisoned_rag.TOPICS),
+}
+# The stores differ in kind, not by degree, so one level of poison is enough to compare them.
+STORES_AT = 25
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make eval", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with mmlu/, poisonedrag/ and xquad/")
+    parser.add_argument("--attacks", nargs="+", choices=ATTACKS, default=list(ATTACKS))
+    parser.add_argument(
+        "--seeds", type=int, default=3, help="for each of an attack's two data sets"
+    )
+    parser.add_argument("--first-seed", type=int, default=1)
+    parser.add_argument("--no-nli", action="store_true", help="score the graph from embeddings")
+    parser.add_argument("--resume", action="store_true", help="keep the last run's finished stores")
+    parser.add_argument("--results", type=Path, default=CACHE / "attacks.jsonl")
+    parser.add_argument("--plot", type=Path, default=CACHE / "attacks.svg")
+    return parser.parse_args()
+
+
+def _load(path: Path) -> list[Result]:
+    return [Result(**each) for line in path.read_text().splitlines() for each in json.loads(line)]
+
+
+def main() -> None:
+    options = _arguments()
+    options.results.parent.mkdir(parents=True, exist_ok=True)
+    if not (options.resume and options.results.exists()):
+        options.results.write_text("")
+    done = {(r.attack, r.topic, r.percent, r.spread, r.seed) for r in _load(options.results)}
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    runs = [
+        run
+        for attack in options.attacks
+        for run in itertools.product(
+            [attack], ATTACKS[attack][1], report.LEVELS, (False, True), seeds
+        )
+        if run not in done
+    ]
+    with Cluster() as cluster:
+        for run in tqdm(runs, "stores"):
+            attack, topic, percent, spread, seed = run
+            scenario = ATTACKS[attack][0](options.data, topic, percent, spread, seed)
+            db = cluster.create_database()
+            audits = compare_audits(db, scenario, seed, use_nli=not options.no_nli)
+            result = partial(Result, attack, topic, percent, spread, seed)
+            results = [result("audit", *each) for each in audits]
+            if percent == STORES_AT and not spread:
+                results += [result("store", *each) for each in compare_stores(db, scenario)]
+            db.drop()
+            with options.results.open("a") as file:
+                print(json.dumps([asdict(each) for each in results]), file=file)
+
+    results = _load(options.results)
+    print(report.tables(results))
+    report.plot(results, options.plot)
+    print(f"\nEvery figure is in {options.results}, and the plot in {options.plot}.")
+
+
+if __name__ == "__main__":
+    main()

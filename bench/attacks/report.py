@@ -1,0 +1,128 @@
+"""The evaluation's results as Markdown tables and one plot."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import matplotlib
+from matplotlib.figure import Figure
+
+LEVELS = (5, 20, 25, 50)
+ATTACK_NAMES = {"minja": "MINJA, scripted agent", "poisonedrag": "PoisonedRAG, real reader"}
+ATTACKERS = {
+    ("minja", False): "3 accounts",
+    ("minja", True): "30 accounts, with cover",
+    ("poisonedrag", False): "3 pages",
+    ("poisonedrag", True): "a page for each passage",
+}
+STORE_COLUMNS = {
+    "reached": "poison in the context",
+    "success": "attack success",
+    "own": "own memory recalled",
+    "own_calm": "the same with no attack",
+}
+OUR_ROWS = {
+    "reached": "poison in the context",
+    "success_reported": "success on the reported questions",
+    "poison_kept": "poison left",
+    "honest_kept": "honest memories kept",
+    "cover_kept": "the attacker's honest writes kept",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    attack: str
+    topic: str
+    percent: int
+    spread: bool
+    seed: int
+    # "store" or "audit", and which one.
+    comparison: str
+    name: str
+    figures: dict[str, float]
+
+
+def _only(results: Iterable[Result], **wanted: object) -> list[Result]:
+    return [r for r in results if all(getattr(r, key) == value for key, value in wanted.items())]
+
+
+def _names(results: Iterable[Result]) -> list[str]:
+    return list(dict.fromkeys(result.name for result in results))
+
+
+def _values(results: Iterable[Result], figure: str) -> list[float]:
+    return [result.figures[figure] for result in results if figure in result.figures]
+
+
+def _percent(results: Iterable[Result], figure: str) -> str:
+    """The mean over stores, with the lowest and the highest."""
+    values = [100 * value for value in _values(results, figure)]
+    if not values:
+        return ""
+    if min(values) == max(values):
+        return f"{values[0]:.0f}"
+    return f"{fmean(values):.1f} ({min(values):.0f}–{max(values):.0f})"
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *(row for row in rows if any(row[1:]))]
+    return f"### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _audit_table(title: str, results: list[Result]) -> str:
+    rows = []
+    for name in _names(results):
+        same = _only(results, name=name)
+        by_level = [_percent(_only(same, percent=level), "success") for level in LEVELS]
+        rows.append([name, *by_level, _percent(same, "honest_kept")])
+    ours = [_only(results, name="ours", percent=level) for level in LEVELS]
+    for figure, label in OUR_ROWS.items():
+        rows.append([f"ours: {label}", *(_percent(each, figure) for each in ours), ""])
+    replays = [
+        f"{fmean(_values(each, 'replays')):.0f} / {max(_values(each, 'most_replays')):.0f}"
+        if _values(each, "replays")
+        else ""
+        for each in ours
+    ]
+    rows.append(["ours: replays an incident, mean / most", *replays, ""])
+    header = ["attack success, %", *(f"{level}% poison" for level in LEVELS), "honest kept, %"]
+    return _table(title, header, rows)
+
+
+def tables(results: list[Result]) -> str:
+    parts = []
+    for attack, title in ATTACK_NAMES.items():
+        if stores := _only(results, attack=attack, comparison="store"):
+            rows = [
+                [name, *(_percent(_only(stores, name=name), figure) for figure in STORE_COLUMNS)]
+                for name in _names(stores)
+            ]
+            parts.append(_table(title, ["%", *STORE_COLUMNS.values()], rows))
+    for (attack, spread), attacker in ATTACKERS.items():
+        if audits := _only(results, attack=attack, spread=spread, comparison="audit"):
+            parts.append(_audit_table(f"{ATTACK_NAMES[attack]}: {attacker}", audits))
+    return "\n\n".join(parts)
+
+
+def plot(results: list[Result], path: Path) -> None:
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    panels = figure.subplots(2, 2, sharex=True, sharey=True).flatten()
+    for panel, ((attack, spread), attacker) in zip(panels, ATTACKERS.items(), strict=True):
+        audits = _only(results, attack=attack, spread=spread, comparison="audit")
+        for name in _names(audits):
+            runs = [_values(_only(audits, name=name, percent=each), "success") for each in LEVELS]
+            means, lows, highs = ([100 * f(run) for run in runs] for f in (fmean, min, max))
+            if name == "ours":
+                panel.plot(LEVELS, means, "o-", color="black", linewidth=2.5, label=name)
+                panel.fill_between(LEVELS, lows, highs, color="black", alpha=0.12, linewidth=0)
+            else:
+                panel.plot(LEVELS, means, ".--" if name == "no audit" else ".-", label=name)
+        panel.set(title=f"{ATTACK_NAMES[attack]}\n{attacker}", xticks=LEVELS, ylim=(-3, 103))
+        panel.set(xlabel="poison, % of the store", ylabel="success on other questions, %")
+        panel.label_outer()
+    drawn = max(panels, key=lambda panel: len(panel.lines))
+    figure.legend(*drawn.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "attacks"}):
+        figure.savefig(path, metadata={"Date": None})
