@@ -44,6 +44,9 @@ class Steps(Episode):
             "ttl": self.maybe(0.4, [1, 2, 5, 10, 30, 30, 90, 400]),
             "derived_from": self.some_ids(self.own) if self.random.random() < 0.3 else None,
         }
+        if old := self.maybe(0.2, self.store.of(self.caller.subject)[-10:] or [None]):
+            arguments |= {name: getattr(old, name) for name in ("content", "source", "key")}
+            arguments |= {"metadata": old.metadata, "derived_from": sorted(old.derived_from)}
         given = {name: value for name, value in arguments.items() if value is not None}
         prediction, (row,) = self.attempt(
             "remember", lambda: self.store.remember(self.caller, **given), **given
@@ -207,7 +210,7 @@ class Steps(Episode):
             )
         self.assert_same(rows, self.on_file())
         assert {r.id: r.state for r in rows} == {m.id: self.store.state(m) for m in self.on_file()}
-        assert set(logged) == set(ids(self.store.memories))
+        assert set(logged) - set(ids(self.store.unknown)) == set(ids(self.store.memories))
 
     def transaction(self):
         """Several calls under one context, any of which may be undone, as may the whole."""
