@@ -6,13 +6,15 @@ CREATE INDEX memory_row_flagged ON agent_memory.memory_row (tenant_id, id, sourc
 CREATE INDEX memory_row_held ON agent_memory.memory_row (tenant_id, id, source)
     WHERE flags IS NULL AND NOT trusted AND NOT (forgotten OR superseded OR blocked);
 
--- What waits for review, in two parts that match those indexes.
+-- What waits for review, in two parts that match those indexes. Without its own order, a part is sorted for each page.
 CREATE VIEW agent_memory._waiting AS
-SELECT m.tenant_id, m.id, m.source, m.expires_at, true AS flagged FROM agent_memory.memory_row m
-WHERE m.flags IS NOT NULL AND NOT (m.trusted AND m.reviewed) AND NOT (m.forgotten OR m.superseded OR m.blocked)
+(SELECT m.tenant_id, m.id, m.source, m.expires_at, true AS flagged FROM agent_memory.memory_row m
+ WHERE m.flags IS NOT NULL AND NOT (m.trusted AND m.reviewed) AND NOT (m.forgotten OR m.superseded OR m.blocked)
+ ORDER BY m.id)
 UNION ALL
-SELECT m.tenant_id, m.id, m.source, m.expires_at, false FROM agent_memory.memory_row m
-WHERE m.flags IS NULL AND NOT m.trusted AND NOT (m.forgotten OR m.superseded OR m.blocked);
+(SELECT m.tenant_id, m.id, m.source, m.expires_at, false FROM agent_memory.memory_row m
+ WHERE m.flags IS NULL AND NOT m.trusted AND NOT (m.forgotten OR m.superseded OR m.blocked)
+ ORDER BY m.id);
 
 CREATE FUNCTION agent_memory.my_tenants()
 RETURNS TABLE (tenant text, access text, waiting bigint, first_expiry timestamptz)

@@ -4,13 +4,22 @@
 -- kind's usual rates or, where all are new, of their last 24 hours.
 
 CREATE VIEW agent_memory.alerts WITH (security_barrier) AS
-WITH counted AS (
-    SELECT e.actor, e.subject, e.source, count(*) AS writes, min(e.at) AS first_write,
-           trunc(date_part('epoch', statement_timestamp() - e.at) / 86400) AS days_ago
-    FROM agent_memory.write_event e
+WITH written AS (
+    SELECT e.actor, e.subject, e.source, e.at FROM agent_memory.write_event e
     WHERE e.tenant_id = agent_memory._audited_tenant() AND e.action IN ('remember', 'repeat')
       AND e.id >= agent_memory._first_id(statement_timestamp() - interval '360 hours')
-    GROUP BY e.actor, e.subject, e.source, days_ago),
+    UNION ALL
+    -- An imported row that came with a time of its own counts then, so that a writer keeps its usual rate.
+    SELECT (SELECT m.written_by FROM agent_memory.memory_row m WHERE m.tenant_id = e.tenant_id AND m.id = e.memory_id),
+           e.subject, e.source, agent_memory._id_time(e.memory_id)
+    FROM agent_memory.write_event e
+    WHERE e.tenant_id = agent_memory._audited_tenant() AND e.action = 'import'
+      AND e.memory_id >= agent_memory._first_id(statement_timestamp() - interval '360 hours')
+      AND agent_memory._id_time(e.memory_id) < e.at - interval '5 minutes'),
+counted AS (
+    SELECT e.actor, e.subject, e.source, count(*) AS writes, min(e.at) AS first_write,
+           trunc(date_part('epoch', statement_timestamp() - e.at) / 86400) AS days_ago
+    FROM written e GROUP BY e.actor, e.subject, e.source, days_ago),
 daily AS (
     SELECT who.kind, who.name, c.days_ago, sum(c.writes) AS writes, min(c.first_write) AS first_write
     FROM counted c, LATERAL (
@@ -32,7 +41,7 @@ FROM rate r JOIN peers p USING (kind),
      LATERAL (SELECT CASE WHEN r.newcomer THEN greatest(r.own, p.usual) ELSE r.own END) compared (usual)
 WHERE agent_memory._audited_tenant() IS NOT NULL AND r.writes >= 50 AND r.writes > 5 * compared.usual;
 
--- The writes that the view counts, by day in UTC, up to today.
+-- Calls of remember by day in UTC, up to today.
 CREATE FUNCTION agent_memory.writes_per_day(days integer DEFAULT 30, tenant text DEFAULT NULL)
 RETURNS TABLE (day date, writes bigint) LANGUAGE plpgsql STABLE ROWS 30 SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET enable_seqscan = off SET jit = off AS $$

@@ -23,6 +23,7 @@ DECLARE
     t bigint := agent_memory._enter('reviewer', tenant);
     named uuid[] := agent_memory._checked_ids(ids);
     doomed uuid[];
+    gone uuid[];
     subjects text[];
     subject text;
     -- How many memories to index afresh in this call. Past that the worker takes over, within seconds.
@@ -31,8 +32,15 @@ DECLARE
 BEGIN
     PERFORM agent_memory._maintain(t);
     doomed := agent_memory._lock_memories(t, named);
-    subjects := ARRAY(
-        SELECT DISTINCT m.subject FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (doomed) ORDER BY 1);
+    subjects := ARRAY(SELECT DISTINCT m.subject FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (doomed));
+    -- The terms of a memory that has expired may still be in its audience's index.
+    FOR subject, gone IN
+        SELECT e.subject, array_agg(e.memory_id) FROM agent_memory.write_event e
+        WHERE e.tenant_id = t AND e.memory_id = ANY (named) AND e.action = 'expire' GROUP BY e.subject
+    LOOP
+        PERFORM agent_memory._index_stale(t, subject, side, gone, true) FROM unnest(ARRAY[true, false]) side;
+        subjects := subjects || subject;
+    END LOOP;
     PERFORM agent_memory._erase_from_incidents(t, NULL, named);
     erased := agent_memory._delete_memories(t, doomed, 'erase');
     FOREACH subject IN ARRAY subjects LOOP
@@ -62,7 +70,7 @@ END
 $$;
 
 -- Leaves in the logs that something happened, and when.
-CREATE FUNCTION agent_memory._erase_from_logs(t bigint, subject text, copies uuid[])
+CREATE FUNCTION agent_memory._erase_from_logs(t bigint, subject text, ids uuid[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -81,7 +89,7 @@ BEGIN
     reasons := ARRAY(
         SELECT DISTINCT e.detail ->> 'reason' FROM agent_memory.write_event e
         WHERE e.tenant_id = t AND e.action = 'quarantine' AND e.detail ? 'reason'
-          AND (e.subject = subject OR e.memory_id = ANY (copies) OR e.detail ->> 'reason' COLLATE "C" ~ mention));
+          AND (e.subject = subject OR e.memory_id = ANY (ids) OR e.detail ->> 'reason' COLLATE "C" ~ mention));
     UPDATE agent_memory.write_event e
     SET subject = nullif(e.subject, subject), session = CASE WHEN e.subject <> subject THEN e.session END,
         detail = '{"erased": true}'
@@ -125,7 +133,7 @@ BEGIN
         DELETE FROM agent_memory.shared_copy c WHERE c.tenant_id = t AND c.subject = subject;
         DELETE FROM agent_memory.observation o WHERE o.tenant_id = t AND o.subject = subject;
         DELETE FROM agent_memory.canary c WHERE c.tenant_id = t AND c.subject = subject;
-        PERFORM agent_memory._erase_from_logs(t, subject, copies);
+        PERFORM agent_memory._erase_from_logs(t, subject, all_ids);
         EXIT WHEN NOT EXISTS (SELECT FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.subject = subject OFFSET 0);
     END LOOP;
 

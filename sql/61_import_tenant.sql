@@ -1,7 +1,8 @@
 -- Reading an export back.
 --
 -- import_tenant and import_memories run as the caller, and hand batches to functions that run as the owner. Read
--- by the owner, a view of the caller's could run any code with the owner's rights.
+-- by the owner, a view of the caller's could run any code with the owner's rights. So these helpers are executable
+-- by everyone, as those that views use are, and each checks for itself that the caller is an admin.
 
 -- The tenant was empty when this transaction began to import, so rows and log entries may be added as they are.
 CREATE TABLE agent_memory.running_import (
