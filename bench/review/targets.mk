@@ -1,0 +1,4 @@
+.PHONY: bench-review
+
+bench-review: venv stage
+	@$(PYTHON) -m bench.review $(B)
