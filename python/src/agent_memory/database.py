@@ -24,6 +24,8 @@ _FLOAT8 = postgres.types["float8"]
 _OPTIONS: dict[str, Any] = {
     "autocommit": True,
     "row_factory": namedtuple_row,
+    # Preparing a call of one function saves little, and fails behind many poolers.
+    "prepare_threshold": None,
     "client_encoding": "UTF8",
     "fallback_application_name": "agent-memory",
 }
@@ -105,19 +107,13 @@ class Pool:
     """Connections for many threads. A wrong address or a missing grant fails at once."""
 
     def __init__(
-        self,
-        conninfo: str,
-        access: Sequence[str],
-        tenant: str | None = None,
-        *,
-        size: int = 4,
-        prepare: bool = False,
+        self, conninfo: str, access: Sequence[str], tenant: str | None = None, *, size: int = 4
     ) -> None:
         with connect(conninfo) as connection:
             require_access(connection, access, tenant)
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             conninfo,
-            kwargs=_OPTIONS | {"prepare_threshold": 1 if prepare else None},
+            kwargs=_OPTIONS,
             min_size=1,
             max_size=size,
             timeout=10,

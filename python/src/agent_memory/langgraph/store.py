@@ -56,7 +56,6 @@ class Store(BaseStore):
         session: The session, by default the running graph's `thread_id`.
         on_held: Called in place of raising `HeldForReview`.
         pool_size: The most connections to open.
-        prepare: False for a pooler that cannot keep prepared statements.
     """
 
     supports_ttl = True
@@ -75,7 +74,6 @@ class Store(BaseStore):
         session: str | None = None,
         on_held: Callable[[HeldForReview], object] | None = None,
         pool_size: int = 4,
-        prepare: bool = True,
     ) -> None:
         self.tenant = tenant
         self.source = source
@@ -87,7 +85,7 @@ class Store(BaseStore):
         self._keywords = keywords or embed is None
         self._session = session
         self._on_held = on_held
-        self._pool = Pool(conninfo, ("agent", "sandbox"), tenant, size=pool_size, prepare=prepare)
+        self._pool = Pool(conninfo, ("agent", "sandbox"), tenant, size=pool_size)
 
     def with_source(self, source: str, source_ref: str | None = None) -> "Store":
         """The same store and connections, for values made from another kind of input."""
