@@ -1,7 +1,7 @@
 """all-MiniLM-L6-v2 on the CPU. The first run downloads it (90 MB) from huggingface.co."""
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 

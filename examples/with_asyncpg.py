@@ -2,7 +2,7 @@
 
 import asyncio
 
-import asyncpg  # type: ignore[import-untyped]
+import asyncpg
 
 
 async def main() -> None:

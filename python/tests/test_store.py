@@ -6,9 +6,11 @@ from datetime import timedelta
 import numpy as np
 import pytest
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp, SearchOp
+from psycopg.conninfo import make_conninfo
 
 from agent_memory import Error, HeldForReview
 from agent_memory.langgraph import Store
+from cluster.test_pooler import pooler  # noqa: F401
 from harness import wait_until
 from tests.client_helpers import DIMENSIONS, embed, stored
 
@@ -250,3 +252,18 @@ def test_a_lost_connection_is_replaced(db, store):
         " WHERE application_name = 'agent-memory' AND datname = current_database()"
     )
     assert store.get(ADA, "k").value == {"n": 1}
+
+
+def test_users_stay_apart_behind_pgbouncer(db, pooler):  # noqa: F811
+    db.tenant()
+
+    def use(name):
+        namespace = ("memories", name)
+        for n in range(10):
+            store.batch([PutOp(namespace, key, {"text": f"note {name} {n}"}) for key in "ab"])
+            found = store.search(namespace, query="note")
+            assert [item.value for item in found] == [{"text": f"note {name} {n}"}] * 2
+
+    store = Store(make_conninfo(**pooler), tenant="acme", source="user_message", pool_size=6)
+    with store, ThreadPoolExecutor(6) as threads:
+        list(threads.map(use, "uvwxyz"))
