@@ -39,7 +39,7 @@ class Run:
     @property
     def seconds(self) -> float:
         """How long one plan may take over its queries; a slow plan gets fewer."""
-        return 0.4 if self.quick else 2
+        return 0.4 if self.quick else 1.5
 
     def compare(
         self,

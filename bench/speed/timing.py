@@ -100,21 +100,25 @@ def _contents(result: PGresult) -> list[str]:
     return [(result.get_value(row, column) or b"").decode() for row in range(result.ntuples)]
 
 
+def _warm_up(client: Client, count: int, seconds: float) -> int:
+    """Brings the plan's pages into memory, and gives its number of repetitions a turn."""
+    client.run(range(3))
+    usual = client.run(range(3)).median / 1000
+    share = min(count, int(seconds / usual)) // ROUNDS
+    client.run(range(share * ROUNDS))
+    return max(share, 1)
+
+
 def race(plans: Sequence[Plan], count: int, seconds: float, warm: bool = True) -> list[Sample]:
     """Up to `count` repetitions or `seconds` a plan, in turns, so that noise falls on all alike."""
     clients = [Client(plan) for plan in plans]
-    shares = []
-    for client in clients:
-        share = count // ROUNDS
-        if warm:
-            usual = client.run(range(5)).median / 1000
-            share = max(2, min(share, int(seconds / usual / ROUNDS)))
-            client.run(range(share * ROUNDS))
-        shares.append(share)
+    shares = [count // ROUNDS] * len(plans)
+    if warm:
+        shares = [_warm_up(client, count, seconds) for client in clients]
     samples = [Sample() for _ in plans]
     for turn in range(ROUNDS):
         for client, share, sample in zip(clients, shares, samples, strict=True):
-            if warm:
+            if warm and share > 1:
                 # Untimed, or the 99th percentile would be the cost of changing turns.
                 client.run(range(count - share // 20 - 1, count))
             client.run(range(turn * share, (turn + 1) * share), sample)
