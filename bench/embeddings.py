@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Tokenizer

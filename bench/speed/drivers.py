@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import asyncpg  # type: ignore[import-untyped]
+import asyncpg
 import psycopg
 
 from bench.speed.calls import Call, calls
