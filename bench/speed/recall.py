@@ -141,7 +141,7 @@ def _live_a_day(store: Store, day: int) -> None:
         [[audience.subject for audience in AUDIENCES]],
     )
     store.sql.call("reap")
-    statement = REMEMBER_ROWS.format(table="peer", condition="id = ANY(%s)")
+    statement = REMEMBER_ROWS.format(table="peer", condition="p.id = ANY(%s)")
     with store.database.connect("agent") as agent:
         for audience in AUDIENCES:
             ids = store.sql.column(
