@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // A filter without operators passes itself, which random metadata seldom would.
     for metadata in [&metadata, &pattern] {
         let terms = metadata_terms(metadata);
-        if filter.matches(metadata) {
+        if filter.matches(metadata, || ()) {
             for condition in &conditions {
                 assert!(condition.iter().any(|range| terms.iter().any(|term| range.contains(term))));
             }

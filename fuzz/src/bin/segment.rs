@@ -1,9 +1,9 @@
 //! A search of a damaged segment gives hits or an error. It never panics, hangs or exhausts memory.
 #![no_main]
 
-use agent_memory_search::rank::{Judge, Query, top};
+use agent_memory_fuzz::analyzer;
+use agent_memory_search::rank::{Judge, Query, Turn, top};
 use agent_memory_search::segment::{Builder, Entry, Memory, Result, Segment, Store, Visitor};
-use agent_memory_search::text::Token;
 use agent_memory_search::{Id, term, vector};
 use std::sync::LazyLock;
 
@@ -36,6 +36,14 @@ impl Judge for Everything {
     fn admit(&mut self, ids: &[Id]) -> Vec<bool> {
         vec![true; ids.len()]
     }
+
+    fn turn(&mut self, _id: Id) -> Turn {
+        Turn::new(Some("one session"), "Why?")
+    }
+
+    fn around(&mut self, id: Id, _reach: usize) -> [Vec<Id>; 2] {
+        [-1, 1].map(|step| vec![Id::new(id.micros() + step, 0)])
+    }
 }
 
 fn embedding(seed: i64) -> Vec<f32> {
@@ -44,22 +52,12 @@ fn embedding(seed: i64) -> Vec<f32> {
     vector::unit(&values).ok().expect("not all zeros")
 }
 
-fn word(number: i64) -> term::Term {
-    term::time(number << 40)
-}
-
 fn build(memories: i64) -> Stored {
     let mut builder = Builder::new(DIMENSIONS);
     for n in 0..memories {
-        let memory = Memory {
-            id: Id::new(n, 0),
-            hint: (n % 7 != 0).then_some([0; 6]),
-            previous: Some(Id::new(n - 1, 0)),
-            has_session: true,
-            traits: n as u8 % 4,
-        };
-        let tokens = [n % 3, n % 11, n].map(|number| Token { term: word(number), stop: false });
-        builder.add(memory, &tokens, &[]);
+        let memory = Memory { id: Id::new(n, 0), hint: (n % 7 != 0).then_some([0; 6]), has_session: true };
+        let tokens = analyzer().tokens(&format!("alpha{} beta{} gamma{n}", n % 3, n % 11));
+        builder.add(memory, &tokens, &[term::time(n << 40)]);
     }
     let built = builder.finish(&mut Stored::default(), true);
     Stored { header: built.header, blocks: built.blocks }
@@ -86,7 +84,8 @@ libfuzzer_sys::fuzz_target!(|damage: Damage| {
         parts[usize::from(part) % count].truncate(length.into());
     }
 
-    let (words, vector, narrow) = ([word(1), word(2)], embedding(3), [vec![word(0)..=word(5)]]);
+    let (words, vector, narrow) =
+        (analyzer().query("alpha0 alpha1 beta2"), embedding(3), [vec![term::time(0)..=term::time(30 << 40)]]);
     for (words, vector) in
         [(Some(&words[..]), None), (None, Some(&vector[..])), (Some(&words), Some(&vector))]
     {

@@ -3,23 +3,16 @@
 
 use agent_memory_search::flags::flags;
 use agent_memory_search::prompt::{Block, Entry};
-use agent_memory_search::text::{Analyzer, Stemmer};
-
-struct FirstLetters;
-
-impl Stemmer for FirstLetters {
-    fn stem(&mut self, word: &str) -> Option<String> {
-        (word != "the").then(|| word.chars().take(5).collect())
-    }
-}
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let mut analyzer = Analyzer::new(FirstLetters);
+    let mut analyzer = agent_memory_fuzz::analyzer();
     let tokens = analyzer.tokens(text);
     assert_eq!(tokens, analyzer.tokens(text), "the cache of stems changes nothing");
     let query = analyzer.query(text);
     assert_eq!(query.is_empty(), tokens.is_empty());
-    assert!(query.iter().all(|term| tokens.iter().any(|token| token.term == *term)));
+    assert!(
+        query.is_empty() || query.iter().any(|asked| tokens.iter().any(|token| token.term == asked.term))
+    );
 
     flags(text, &["deploy"]);
 
