@@ -49,7 +49,7 @@ impl Judge for Everything {
 fn embedding(seed: i64) -> Vec<f32> {
     let values: Vec<f64> =
         (1..=DIMENSIONS as i64).map(|at| ((seed * 31 + 7) * at % 101 - 50) as f64).collect();
-    vector::unit(&values).ok().expect("not all zeros")
+    vector::unit(&values).expect("not all zeros")
 }
 
 fn build(memories: i64) -> Stored {
