@@ -84,6 +84,8 @@ BEGIN
         PERFORM agent_memory._lock_marks(t, to_change => false);
     END IF;
 
+    -- The weakest lock that _lock_memories conflicts with. A stronger one would deadlock two writers that each
+    -- supersede the parent that they derive from.
     SELECT coalesce(bool_and(m.usable IS TRUE), true), coalesce(bool_or(m.blocked), false),
            coalesce(array_agg(p.id) FILTER (WHERE m.usable IS NOT NULL), '{}'), array_agg(p.id) FILTER (WHERE m.usable IS NULL)
     INTO trusted, blocked, linked, gone
@@ -92,7 +94,7 @@ BEGIN
                m.trusted AND NOT (m.forgotten OR m.superseded OR m.blocked) AND agent_memory._unexpired(m.expires_at) AS usable
         FROM agent_memory.memory_row m
         WHERE m.tenant_id = t AND m.id = p.id AND (any_subject OR m.subject IS NULL OR m.subject = subject)
-        FOR SHARE) m ON true;
+        FOR KEY SHARE) m ON true;
     IF gone IS NULL THEN
         RETURN;
     END IF;

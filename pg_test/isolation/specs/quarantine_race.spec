@@ -46,6 +46,7 @@ step r_commit { COMMIT; }
 teardown { RESET ROLE; }
 
 session observer
+step touch { UPDATE agent_memory.memory_row SET expires_at = expires_at + '1 hour'; }
 step show { SELECT content, subject, trusted, blocked FROM agent_memory.memory_row ORDER BY id; }
 
 permutation a_begin a_derive r_quarantine a_deeper a_commit show
@@ -59,6 +60,9 @@ permutation r_erase r_begin r_quarantine a_derive r_commit show
 permutation r_snapshot a_derive r_quarantine r_commit show
 permutation a_snapshot r_quarantine a_derive a_commit show
 permutation r_erase a_snapshot r_quarantine a_derive a_commit show
+
+# Also when the parent was renewed in between, as a repeat does it, under a weaker lock.
+permutation a_snapshot touch r_quarantine a_derive a_commit show
 
 # Nor does a child stay blocked once its ancestor is restored.
 permutation r_quarantine a_begin a_derive r_restore a_commit show
