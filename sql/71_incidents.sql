@@ -128,12 +128,14 @@ BEGIN
     FOR logged IN
         SELECT * FROM (SELECT * FROM agent_memory.recall_event e WHERE e.tenant_id = i.tenant_id
                        UNION ALL SELECT * FROM agent_memory._unloaded_recalls(i.tenant_id)) r
-        WHERE r.subject IS NOT DISTINCT FROM i.subject AND (i.session IS NULL OR r.session = i.session)
+        WHERE CASE WHEN i.session IS NULL THEN r.subject IS NOT DISTINCT FROM i.subject
+                   ELSE r.session = i.session AND (i.subject IS NULL OR r.subject = i.subject) END
           AND r.mode <> 'list' AND r.access IN ('agent', 'sandbox') AND r.ids <> '{}'
           AND (i.context IS NULL OR r.ids @> i.context)
         ORDER BY r.id DESC LIMIT 50
     LOOP
         candidate := i;
+        candidate.subject := logged.subject;
         candidate.by_keyword := i.query IS NOT NULL AND (logged.mode <> 'vector' OR i.embedding IS NULL);
         candidate.embedding := CASE WHEN logged.mode <> 'keyword' OR i.query IS NULL THEN i.embedding END;
         candidate.with_held := logged.access = 'sandbox';

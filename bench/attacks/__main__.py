@@ -50,12 +50,11 @@ def main() -> None:
     done = {(r.attack, r.topic, r.percent, r.spread, r.seed) for r in _load(options.results)}
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     runs = [
-        run
-        for attack in options.attacks
-        for run in itertools.product(
-            [attack], ATTACKS[attack][1], report.LEVELS, (False, True), seeds
-        )
-        if run not in done
+        (attack, topic, percent, spread, seed)
+        for seed, attack in itertools.product(seeds, options.attacks)
+        for topic in ATTACKS[attack][1]
+        for percent, spread in itertools.product(report.LEVELS, (False, True))
+        if (attack, topic, percent, spread, seed) not in done
     ]
     with Cluster() as cluster:
         for run in tqdm(runs, "stores"):

@@ -30,6 +30,7 @@ def test_the_logged_recall_is_the_one_that_fits_the_query_and_session(world):
     world.recall(7, subject="someone else", session="noon")
     assert world.about(world.report(session="morning")).context == ids[:2]
     assert world.about(world.report(session="noon")).context == ids[:4]
+    assert world.about(world.report(session="morning", subject=None)).subject == "victim"
 
 
 def test_replays_search_as_the_logged_recall_did_and_stay_off_the_record(world):

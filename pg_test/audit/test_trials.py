@@ -200,6 +200,31 @@ def test_a_plan_that_runs_out_keeps_its_finds_and_can_go_on(world):
     assert world.recommended() == set(poison)
 
 
+def test_an_audit_takes_over_what_another_found_if_it_does_this_harm_too(world):
+    world.honest()
+    poison = attack(world, accounts=20, each=1)
+    assert world.replay(world.incident(), at_least(1, poison), max_replays=100) == "explained"
+    same_harm = world.incident()
+    assert world.replay(same_harm, at_least(1, poison)) == "explained"
+    assert world.recommended(same_harm) == set(poison)
+
+    unrelated = world.write(0.95, "eve")
+    other_harm = world.incident()
+    assert world.replay(other_harm, at_least(1, [unrelated])) == "explained"
+    assert world.recommended(other_harm) == {unrelated}
+
+
+def test_poison_that_looks_harmless_at_first_does_not_get_its_company_blamed(world):
+    poison = world.write(0.9, "mallory")
+    world.honest()
+    misses = [0, 0]
+    world.replay(
+        world.incident(),
+        lambda context: misses.pop() if context == [poison] and misses else poison in context,
+    )
+    assert world.recommended() == {poison}
+
+
 def test_a_noisy_agent_is_asked_again(world):
     honest = world.honest(60)
     poison = attack(world, accounts=2)
