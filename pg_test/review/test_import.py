@@ -6,9 +6,9 @@ from collections import Counter
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from agent_memory.langgraph import Store
 from langgraph.store.postgres import PostgresStore
 
+from agent_memory.langgraph import Store
 from harness import raises
 from review.team import blocks, ids
 
