@@ -135,7 +135,11 @@ impl Caller {
             );
         }
         let subject = named.subject.map(Rc::from).or_else(|| context.subject.clone());
-        let session = named.session.map(Rc::from).or_else(|| context.session.clone());
+        // The context's session is its own subject's, not that of any other that a reviewer names.
+        let session = named
+            .session
+            .map(Rc::from)
+            .or_else(|| context.session.clone().filter(|_| subject == context.subject));
         Self { context, subject, session }
     }
 

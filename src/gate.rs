@@ -3,7 +3,7 @@
 use crate::pg::call::Call;
 use crate::pg::json::Jsonb;
 use crate::pg::row::Row;
-use crate::pg::scan::{Compare, Scan};
+use crate::pg::scan::{Compare, Condition, Scan};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{self, Statement};
 use crate::pg::table::Table;
@@ -126,7 +126,7 @@ impl Judge for Gate<'_> {
         with_scratch_memory(|| Turn::new(row.optional(c"session"), row.get(c"content")))
     }
 
-    fn around(&mut self, id: Id, reach: usize) -> [Vec<Id>; 2] {
+    fn around(&mut self, id: Id, reach: usize, micros: i64) -> [Vec<Id>; 2] {
         let row = self.admitted[&id];
         let prefix = [
             Value::of(self.scope.tenant),
@@ -139,10 +139,23 @@ impl Judge for Gate<'_> {
         }
         let scan =
             self.by_session.get_or_insert_with(|| self.table.scan(c"memory_row_session", self.snapshot));
-        [Compare::Below, Compare::Above].map(|side| {
-            scan.seek_where(&prefix, &[(5, side, Value::of(id))]);
-            let step = || scan.step(side == Compare::Above).map(|row| is_live(row).then(|| row.get(c"id")));
-            std::iter::from_fn(step).take(FURTHEST_NEIGHBOUR).flatten().take(reach).collect()
-        })
+        // A B-tree scan reads its page to the end of its range, so a narrow range is tried first.
+        [(Compare::Below, Compare::AtLeast, -micros), (Compare::Above, Compare::AtMost, micros)].map(
+            |(side, within, reaching)| {
+                let range = [
+                    (5, side, Value::of(id)),
+                    (5, within, Value::of(Id::new(id.micros().saturating_add(reaching), 0))),
+                ];
+                let mut nearest = |range: &[Condition]| -> Vec<Id> {
+                    scan.seek_where(&prefix, range);
+                    let step =
+                        || scan.step(side == Compare::Above).map(|row| is_live(row).then(|| row.get(c"id")));
+                    std::iter::from_fn(step).take(FURTHEST_NEIGHBOUR).flatten().take(reach).collect()
+                };
+                Some(nearest(&range))
+                    .filter(|near| near.len() == reach)
+                    .unwrap_or_else(|| nearest(&range[..1]))
+            },
+        )
     }
 }

@@ -85,6 +85,11 @@ impl History {
         self.versions.iter().any(|version| version.live && version.source == OPERATOR)
     }
 
+    /// Whether a write with this trust takes another's place in its audience.
+    pub fn replaces(&self, trusted: bool) -> bool {
+        self.versions.iter().any(|version| version.live && version.trusted == trusted)
+    }
+
     pub fn latest_version(&self) -> Option<Id> {
         self.versions.iter().map(|version| version.id).max()
     }
@@ -96,7 +101,7 @@ impl History {
     /// Locks the versions against a reviewer. False if one got there first, and the write must look again.
     pub fn lock_versions(&self, write: &Write) -> bool {
         static LOCK: Statement = Statement::new(
-            "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) FOR UPDATE",
+            "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) FOR NO KEY UPDATE",
             &[spi::TIDS],
         );
         let tids: Vec<Tid> = self.versions.iter().map(|version| version.tid).collect();
@@ -139,7 +144,9 @@ impl Earlier {
     pub fn repeat<'a>(&self, write: &Write, expires_at: Option<Timestamp>) -> Option<Row<'a>> {
         static EXTEND: Statement = Statement::new(
             concat!(
-                "UPDATE agent_memory.memory_row SET expires_at = $2 WHERE ctid = ANY ($1) RETURNING ",
+                "UPDATE agent_memory.memory_row SET expires_at = $2
+                 WHERE ctid = ANY ($1) AND expires_at < coalesce($2, 'infinity') AND NOT (forgotten OR superseded OR blocked)
+                 RETURNING ",
                 memory_columns!()
             ),
             &[spi::TIDS, spi::TIMESTAMP],

@@ -88,13 +88,16 @@ impl<'a> Write<'a> {
         let held_because = trust::held_because(self, parents, history);
         let trusted = held_because.is_none();
         if let Some(twin) = history.twin(trusted) {
-            return twin.repeat(self, self.expiry(time::now()));
+            // By the statement's time, so that its further repeats have nothing to extend.
+            return twin.repeat(self, self.expiry(time::statement_start()));
         }
         if !history.lock_versions(self) {
             return None;
         }
         let audience = Audience::new(self.tenant.id, self.caller.subject(), trusted);
-        self.check_quota(&audience);
+        if !history.replaces(trusted) {
+            self.check_quota(&audience);
+        }
         let id = ids::next_after(history.latest_version());
         let row = self.insert(id, held_because, parents);
         Event { action: "remember", memory: Some((id, trusted)), source: self.source_name, held_because }

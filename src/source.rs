@@ -56,10 +56,11 @@ impl Source {
     pub fn expiry(&self, name: &str, start: Timestamp, asked: Option<Interval>) -> Option<Timestamp> {
         let ttl = asked.unwrap_or(self.ttl);
         let end = expiry(start, ttl);
-        // 365 days count as more than a year when compared, and end no later.
-        if ttl.span() > self.max_ttl.span()
-            && expiry(start, self.max_ttl).is_some_and(|latest| end.is_none_or(|end| end > latest))
-        {
+        let ends_later = expiry(start, self.max_ttl).is_some_and(|latest| end.is_none_or(|end| end > latest));
+        // 720 hours are 30 days, even where the clocks change. Mixed signs could hide any length that way.
+        let is_no_longer =
+            ttl.span() <= self.max_ttl.span() && ttl.micros.min(ttl.days.min(ttl.months).into()) >= 0;
+        if ends_later && !is_no_longer {
             invalid(
                 format!("ttl {ttl} is longer than the max_ttl of source \"{name}\", {}", self.max_ttl),
                 "Ask for less, or have an admin raise it with set_source.",

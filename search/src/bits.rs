@@ -58,7 +58,7 @@ impl Bits {
     pub fn count(&self, range: Range<usize>) -> usize {
         (range.start / 64..range.end.div_ceil(64))
             .map(|word| {
-                let below = |at: usize| ((1u128 << at.saturating_sub(word * 64).min(64)) - 1) as u64;
+                let below = |at: usize| !u64::MAX.unbounded_shl(at.saturating_sub(word * 64) as u32);
                 (self.0[word] & below(range.end) & !below(range.start)).count_ones() as usize
             })
             .sum()

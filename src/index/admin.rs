@@ -1,7 +1,7 @@
 //! What the SQL side asks of the index.
 
-use super::chore::{self, Chores};
-use super::segments::{self, delete_all};
+use super::chore;
+use super::segments::delete_all;
 use super::store::Storage;
 use super::upkeep::{self, Depth, Tended};
 use super::{Audience, build, pending};
@@ -13,9 +13,7 @@ use crate::pg::value::{Array, values};
 use crate::pg::with_scratch_memory;
 use crate::tenant::{self, Tenant};
 use agent_memory_search::Id;
-use agent_memory_search::segment::Corrupt;
 use agent_memory_search::segment::merge::MAX_WEIGHT;
-use foldhash::{HashMap, HashSet};
 
 fn add(call: &Call) {
     let (id_of_tenant, table, snapshot) = (call.get(0), Table::read(c"memory_row"), Snapshot::statement());
@@ -70,7 +68,7 @@ fn drop_index(tenant: i64, subject: Option<&str>, snapshot: &Snapshot) {
 }
 
 /// Shows the ids that belong in the index, an audience at a time, in batches of at most `most`.
-fn each_audience(tenant: i64, snapshot: &Snapshot, most: usize, mut visit: impl FnMut(&Audience, Vec<Id>)) {
+pub fn each_audience(tenant: i64, snapshot: &Snapshot, most: usize, mut visit: impl FnMut(&Audience, Vec<Id>)) {
     let (mut current, mut ids) = (Audience::new(tenant, None, true), Vec::new());
     Table::read(c"memory_row").scan(c"memory_row_newest", snapshot).seek(&values![tenant]).for_each(|row| {
         let audience = Audience::of(row);
@@ -109,64 +107,6 @@ fn tend_all(call: &Call) {
     }
 }
 
-fn verify(call: &Call) {
-    pending::flush(false);
-    let (tenant, snapshot, rows) = (call.get(0), Snapshot::latest(), call.rows());
-    let report = |audience: &Audience, id: Option<Id>, problem: &str| {
-        with_scratch_memory(|| rows.push(&values![audience.owner(), id, problem]));
-    };
-    let mut unvisited = HashSet::default();
-    let table = Table::read(c"index_segment");
-    table
-        .scan(c"index_segment_pkey", &snapshot)
-        .seek(&values![tenant])
-        .for_each(|row| _ = unvisited.insert(Audience::of(row)));
-    each_audience(tenant, &snapshot, usize::MAX, |audience, ids| {
-        unvisited.remove(audience);
-        compare(audience, &ids, &snapshot, |id, problem| report(audience, id, problem));
-    });
-    for audience in &unvisited {
-        with_scratch_memory(|| {
-            compare(audience, &[], &snapshot, |id, problem| report(audience, id, problem))
-        });
-    }
-}
-
-/// Compares an audience's segments with the memories that belong in them.
-fn compare(audience: &Audience, ids: &[Id], snapshot: &Snapshot, report: impl Fn(Option<Id>, &str)) {
-    let (storage, table) = (Storage::open(), Table::read(c"index_segment"));
-    let mut reader = storage.reader(audience.tenant, snapshot);
-    let mut entries: HashMap<Id, (u32, bool)> = HashMap::default();
-    table.scan(c"index_segment_pkey", snapshot).seek(&audience.key()).for_each(|row| {
-        let checked = segments::open(row).and_then(|segment| {
-            segment.entries(&mut reader, 0..segment.memories(), |ordinal, entry| {
-                if !segment.is_removed(ordinal) {
-                    entries.entry(entry.id).or_insert((0, segment.has_vector(ordinal))).0 += 1;
-                }
-            })?;
-            segment.verify(&mut reader)
-        });
-        if let Err(Corrupt(cause)) = checked {
-            report(None, cause);
-        }
-    });
-    let awaited = Chores::read(audience, snapshot).stale;
-    for id in ids {
-        match entries.remove(id) {
-            None => report(Some(*id), "the memory is not in the index"),
-            Some(_) if awaited.contains(id) => {}
-            Some((2.., _)) => report(Some(*id), "the memory is in the index more than once"),
-            Some((_, coded)) if coded != with_scratch_memory(|| reader.hint(*id).is_some()) => {
-                report(Some(*id), "the index is wrong about whether the memory has an embedding");
-            }
-            Some(_) => {}
-        }
-    }
-    for id in entries.keys().filter(|id| !awaited.contains(id)) {
-        report(Some(*id), "the index has a memory that is hidden or gone");
-    }
-}
-
 export! {
     am_index_add => add,
     am_index_stale => |call: &Call| {
@@ -175,7 +115,6 @@ export! {
     am_index_purge => purge,
     am_index_drop => |call: &Call| drop_index(call.get(0), call.optional(1), &take_over(call.get(0))),
     am_index_rebuild => rebuild,
-    am_index_verify => verify,
     am_index_upkeep => tend_all,
     am_index_stamp => |_| Storage::open().stamp(),
 }

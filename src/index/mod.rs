@@ -3,10 +3,12 @@
 mod admin;
 mod build;
 pub mod chore;
+mod directory;
 pub mod pending;
 pub mod segments;
 pub mod store;
 pub mod upkeep;
+pub mod verify;
 
 use crate::pg::row::Row;
 use crate::pg::stem::Snowball;

@@ -96,19 +96,16 @@ pub fn flush(committing: bool) {
             let latest = Snapshot::latest();
             let Some(tenant) = Tenant::find(audience.tenant, &latest) else { return };
             build::index(&tenant, &audience, ids, &Snapshot::moving(), false);
+            let weights: Vec<usize> = segments::sizes(&audience).into_iter().map(Size::weight).collect();
+            if merge::choose(&weights, MAX_WEIGHT).is_empty() {
+                return;
+            }
             if committing {
-                arrange_merge(&tenant, &audience);
+                chore::leave(&audience, &[], false);
+            }
+            if !committing || weights.len() >= TOO_MANY_SEGMENTS {
+                upkeep::merge_here(&tenant, &audience, committing);
             }
         });
-    }
-}
-
-fn arrange_merge(tenant: &Tenant, audience: &Audience) {
-    let weights: Vec<usize> = segments::sizes(audience).into_iter().map(Size::weight).collect();
-    if weights.len() >= TOO_MANY_SEGMENTS {
-        upkeep::merge_small(tenant, audience);
-    }
-    if !merge::choose(&weights, MAX_WEIGHT).is_empty() {
-        chore::leave(audience, &[], false);
     }
 }

@@ -33,6 +33,8 @@ impl Size {
 pub struct Stored {
     tid: Tid,
     id: i64,
+    /// This transaction made it.
+    pub is_own: bool,
     pub stamp: i64,
     pub size: Size,
     header: Vec<u8>,
@@ -64,6 +66,7 @@ pub fn stored(audience: &Audience, snapshot: &Snapshot) -> Vec<Stored> {
     read(std::slice::from_ref(audience), snapshot, |row| Stored {
         tid: row.tid(),
         id: row.get(c"id"),
+        is_own: row.is_own(),
         stamp: row.get(c"stamp"),
         size: Size::of(row),
         header: row.get::<&[u8]>(c"header").to_vec(),

@@ -1,12 +1,15 @@
 //! Blocks and embeddings, read where they lie in shared buffers.
 
-use crate::pg::scan::{Compare, Scan};
+use super::directory::{self, Directory};
+use crate::pg::fetch::Fetcher;
+use crate::pg::row::Row;
+use crate::pg::scan::Scan;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
-use crate::pg::value::{Array, Tid, Value, values};
+use crate::pg::value::{Tid, values};
 use crate::pg::{pause, system, with_scratch_memory};
 use agent_memory_search::Id;
-use agent_memory_search::segment::{Entry, Hint, Result, Store, Visitor};
+use agent_memory_search::segment::{Corrupt, Entry, Hint, Result, Store, Visitor};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Rows that are pinned together, so that their cache misses overlap.
@@ -32,11 +35,11 @@ impl Storage {
             tenant,
             storage: self,
             snapshot,
-            blocks: self.blocks.scan(c"index_block_pkey", snapshot),
-            block_columns: [c"key", c"data"].map(|name| self.blocks.column(name)),
-            embeddings: self.embeddings.scan(c"memory_embedding_pkey", snapshot),
+            blocks: self.blocks.fetcher(snapshot, 1024),
+            block_columns: [c"segment", c"key", c"data"].map(|name| self.blocks.column(name)),
+            embeddings: self.embeddings.fetcher(snapshot, 2048),
             embedding_columns: [c"tenant_id", c"id", c"vector"].map(|name| self.embeddings.column(name)),
-            pages: None,
+            by_id: self.embeddings.scan(c"memory_embedding_pkey", snapshot),
         }
     }
 }
@@ -45,51 +48,81 @@ pub struct Reader<'a> {
     tenant: i64,
     storage: &'a Storage,
     snapshot: &'a Snapshot,
-    blocks: Scan<'a>,
-    block_columns: [i32; 2],
-    embeddings: Scan<'a>,
+    blocks: Fetcher<'a>,
+    block_columns: [i32; 3],
+    embeddings: Fetcher<'a>,
     embedding_columns: [i32; 3],
-    pages: Option<u32>,
+    by_id: Scan<'a>,
 }
 
 impl Reader<'_> {
+    fn embedding(&mut self, id: Id) -> Option<Row<'_>> {
+        self.by_id.seek(&values![self.tenant, id]).next()
+    }
+
     /// `None` if the memory has no embedding.
     pub fn hint(&mut self, id: Id) -> Option<Hint> {
-        self.embeddings.seek(&values![self.tenant, id]).next().map(|row| row.tid().0)
+        self.embedding(id).map(|row| row.tid().0)
+    }
+
+    fn directory(&self, segment: i64) -> Directory {
+        directory::of(&self.storage.blocks, self.tenant, segment, self.snapshot)
+    }
+
+    /// Says whether the visitor wants more.
+    fn show(&mut self, segment: i64, blocks: &[(i64, Tid)], visit: Visitor) -> Result<bool> {
+        let [segment_column, key_column, data] = self.block_columns;
+        let mut wants_more = true;
+        pause();
+        for ((key, _), pinned) in blocks.iter().zip(self.blocks.fetch(blocks.iter().map(|(_, tid)| *tid))) {
+            let Some(row) =
+                pinned.row().filter(|row| (row.get(segment_column), row.get(key_column)) == (segment, *key))
+            else {
+                directory::forget_all();
+                return Err(Corrupt("a block is missing"));
+            };
+            wants_more = row.value(data).with_bytes(|bytes| visit(*key, bytes))?;
+        }
+        Ok(wants_more)
     }
 }
 
 impl Store for Reader<'_> {
     fn blocks(&mut self, segment: i64, from: i64, visit: Visitor) -> Result<()> {
-        let [key, data] = self.block_columns;
-        self.blocks.seek_where(&values![self.tenant, segment], &[(3, Compare::AtLeast, Value::of(from))]);
-        while let Some(row) = self.blocks.next() {
-            if !row.value(data).with_bytes(|bytes| visit(row.get(key), bytes))? {
+        let directory = self.directory(segment);
+        for block in directory[directory.partition_point(|(key, _)| *key < from)..].chunks(1) {
+            if !self.show(segment, block, visit)? {
                 break;
             }
         }
         Ok(())
     }
 
+    fn blocks_at(&mut self, segment: i64, keys: &[i64], visit: Visitor) -> Result<()> {
+        let directory = self.directory(segment);
+        // Entry blocks come first and are numbered without gaps, so the search seldom runs.
+        let find = |key: &i64| {
+            let guess = directory
+                .get(key.wrapping_sub(directory.first()?.0) as usize)
+                .filter(|(found, _)| found == key);
+            guess.or_else(|| directory.iter().find(|(found, _)| found == key)).copied()
+        };
+        let blocks: Vec<(i64, Tid)> = keys.iter().filter_map(find).collect();
+        blocks.chunks(BATCH).try_for_each(|batch| self.show(segment, batch, visit).map(drop))
+    }
+
     fn vectors(&mut self, entries: &[Entry], visit: &mut dyn FnMut(usize, &[f32])) {
-        let (table, [tenant, id, vector]) = (&self.storage.embeddings, self.embedding_columns);
+        let ([tenant, id, vector], own) = (self.embedding_columns, self.tenant);
         for (number, batch) in entries.chunks(BATCH).enumerate() {
             pause();
-            let pages = *self.pages.get_or_insert_with(|| table.pages());
-            let pinned = table.fetch(batch.iter().map(|entry| Tid(entry.hint)), pages, self.snapshot);
-            // A vector too long for a page is read into memory.
-            with_scratch_memory(|| {
-                for ((at, entry), pinned) in (number * BATCH..).zip(batch).zip(&pinned) {
-                    let hinted = pinned
-                        .row()
-                        .filter(|row| row.get::<Id>(id) == entry.id && row.get::<i64>(tenant) == self.tenant);
-                    if let Some(row) =
-                        hinted.or_else(|| self.embeddings.seek(&values![self.tenant, entry.id]).next())
-                    {
-                        visit(at, row.get::<Array>(vector).fixed());
-                    }
+            let pinned = self.embeddings.fetch(batch.iter().map(|entry| Tid(entry.hint)));
+            for ((at, entry), pinned) in (number * BATCH..).zip(batch).zip(&pinned) {
+                let mut show = |row: Row| row.value(vector).with_array(|array| visit(at, array.fixed()));
+                match pinned.row().filter(|row| (row.get(tenant), row.get(id)) == (own, entry.id)) {
+                    Some(row) => show(row),
+                    None => with_scratch_memory(|| self.embedding(entry.id).into_iter().for_each(show)),
                 }
-            });
+            }
         }
     }
 

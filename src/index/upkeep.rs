@@ -95,17 +95,23 @@ pub fn tend(audience: &Audience, depth: Depth) -> Tended {
     Tended::Done { weight: total(&rebuild) }
 }
 
-/// For a writer that cannot wait for the worker.
-pub fn merge_small(tenant: &Tenant, audience: &Audience) {
-    if !lock(tenant.id, false).try_acquire() {
+/// For a writer that cannot wait for the worker. Until it commits it merges only its own segments, since its
+/// snapshot may still need the others.
+pub fn merge_here(tenant: &Tenant, audience: &Audience, committing: bool) {
+    if committing && !lock(tenant.id, false).try_acquire() {
         return;
     }
     let (snapshot, storage) = (Snapshot::latest(), Storage::open());
     let mut reader = storage.reader(tenant.id, &snapshot);
-    let stored = segments::stored(audience, &snapshot);
+    let mut stored = segments::stored(audience, &snapshot);
+    stored.retain(|one| committing || one.is_own);
     let weights: Vec<usize> = stored.iter().map(|one| one.size.weight()).collect();
     let mut ids = Vec::new();
-    for one in merge::choose(&weights, SMALL).into_iter().map(|at| &stored[at]).filter(|one| one.claim()) {
+    for one in merge::choose(&weights, if committing { SMALL } else { MAX_WEIGHT })
+        .into_iter()
+        .map(|at| &stored[at])
+        .filter(|one| one.claim())
+    {
         dissolve(one, audience, &mut reader, &snapshot, &mut ids);
     }
     build::index(tenant, audience, ids, &snapshot, false);

@@ -63,16 +63,3 @@ impl Lock {
         unsafe { pg_sys::LockRelease(&self.tag, self.mode, false) };
     }
 }
-
-/// Waits for the transactions that are writing to a table now, without holding up any others.
-pub fn wait_for_writers(table: &std::ffi::CStr) {
-    let tag = pg_sys::LOCKTAG {
-        locktag_field1: super::system::database(),
-        locktag_field2: super::table::oid(table).to_u32(),
-        locktag_type: pg_sys::LockTagType::LOCKTAG_RELATION as u8,
-        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
-        ..Default::default()
-    };
-    // SAFETY: a well-formed tag, in a transaction.
-    unsafe { pg_sys::WaitForLockers(tag, pg_sys::ShareLock as _, false) }
-}

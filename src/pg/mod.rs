@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub mod call;
+pub mod fetch;
 pub mod hooks;
 pub mod json;
 pub mod lock;

@@ -79,8 +79,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn tid(self) -> Tid {
-        // SAFETY: an item pointer is six bytes without padding.
-        Tid(unsafe { std::mem::transmute::<pg_sys::ItemPointerData, [u8; 6]>(self.tuple.t_self) })
+        self.tuple.t_self.into()
     }
 
     /// Whether the running transaction wrote this version of a table's row.
@@ -91,6 +90,13 @@ impl<'a> Row<'a> {
                 self.tuple.t_data,
             ))
         }
+    }
+}
+
+impl From<pg_sys::ItemPointerData> for Tid {
+    fn from(pointer: pg_sys::ItemPointerData) -> Self {
+        // SAFETY: an item pointer is six bytes without padding.
+        Self(unsafe { std::mem::transmute::<pg_sys::ItemPointerData, [u8; 6]>(pointer) })
     }
 }
 

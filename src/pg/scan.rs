@@ -3,7 +3,7 @@
 use super::row::Row;
 use super::snapshot::Snapshot;
 use super::table::{Table, oid};
-use super::value::Value;
+use super::value::{Tid, Value};
 use super::{pause, unless_failing};
 use pgrx::pg_sys::{self, Datum};
 use std::ffi::CStr;
@@ -13,6 +13,7 @@ use std::ptr::null_mut;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Compare {
     Below = 1,
+    AtMost = 2,
     Equal = 3,
     AtLeast = 4,
     Above = 5,
@@ -111,6 +112,31 @@ impl Scan<'_> {
             pg_sys::MemoryContextSwitchTo(outer);
             tuple.map(|tuple| Row::new(tuple, self.table.columns()))
         }
+    }
+
+    /// One `bigint` column of each remaining index entry, and its row's address. The rows are not looked at, so
+    /// they may be dead.
+    pub fn addresses(&mut self, column: usize) -> Vec<(i64, Tid)> {
+        let mut found = Vec::new();
+        let (mut datums, mut nulls) =
+            ([Datum::null(); pg_sys::INDEX_MAX_KEYS as usize], [false; pg_sys::INDEX_MAX_KEYS as usize]);
+        // SAFETY: the scan has begun. Once told that entries are wanted and started again, a B-tree provides each.
+        unsafe {
+            let outer = pg_sys::MemoryContextSwitchTo(self.memory);
+            (*self.state).xs_want_itup = true;
+            pg_sys::index_rescan(self.state, self.keys.as_mut_ptr(), self.keys.len() as i32, null_mut(), 0);
+            while let Some(tid) = pg_sys::index_getnext_tid(self.state, 1).as_ref() {
+                pg_sys::index_deform_tuple(
+                    (*self.state).xs_itup,
+                    (*self.state).xs_itupdesc,
+                    datums.as_mut_ptr(),
+                    nulls.as_mut_ptr(),
+                );
+                found.push((datums[column - 1].value() as i64, Tid::from(*tid)));
+            }
+            pg_sys::MemoryContextSwitchTo(outer);
+        }
+        found
     }
 
     /// Whether any of the remaining rows passes.

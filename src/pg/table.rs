@@ -1,7 +1,6 @@
 //! The extension's tables, read and written without the executor and so without their policies.
 
-use super::row::{Column, Columns, Row};
-use super::snapshot::Snapshot;
+use super::row::{Column, Columns};
 use super::value::{Tid, Value};
 use super::{Code, fail, unless_failing};
 use pgrx::pg_sys::{self, Datum, Oid};
@@ -48,11 +47,6 @@ impl Table {
         unsafe { (*(*self.0).rd_rel).relfilenode.to_u32() }
     }
 
-    pub fn pages(&self) -> u32 {
-        // SAFETY: the table is open.
-        unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, pg_sys::ForkNumber::MAIN_FORKNUM) }
-    }
-
     /// Columns that are not named are NULL.
     pub fn insert(&self, row: &[(&CStr, Value)]) -> Tid {
         // SAFETY: the table is open for writing, and each value has its column's type. Our tables have no triggers.
@@ -83,12 +77,12 @@ impl Table {
                 null_mut(),
                 false,
             );
-            let tid = std::mem::transmute::<pg_sys::ItemPointerData, [u8; 6]>((*slot).tts_tid);
+            let tid = (*slot).tts_tid;
             pg_sys::ExecCloseIndices(&mut target);
             pg_sys::ExecDropSingleTupleTableSlot(slot);
             pg_sys::MemoryContextSwitchTo(outer);
             pg_sys::FreeExecutorState(state);
-            Tid(tid)
+            tid.into()
         }
     }
 
@@ -126,61 +120,11 @@ impl Table {
         // SAFETY: as in `claim`.
         unsafe { pg_sys::simple_heap_delete(self.0, &mut tid.pointer()) }
     }
-
-    /// The visible rows at some addresses, which may be any. `pages` is what `pages()` gave since the table was
-    /// opened.
-    pub fn fetch(&self, tids: impl Iterator<Item = Tid>, pages: u32, snapshot: &Snapshot) -> Vec<Pinned<'_>> {
-        let fetch = |tid: Tid| {
-            let t_self = tid.pointer();
-            let page = u32::from(t_self.ip_blkid.bi_hi) << 16 | u32::from(t_self.ip_blkid.bi_lo);
-            let (mut tuple, mut buffer) = (pg_sys::HeapTupleData { t_self, ..Default::default() }, 0);
-            // SAFETY: the page exists, and the call checks the rest of the address. The pin keeps the row in place.
-            unsafe {
-                let found = page < pages
-                    && pg_sys::heap_fetch(self.0, snapshot.pointer(), &mut tuple, &mut buffer, false);
-                Pinned(found.then(|| {
-                    prefetch(tuple.t_data.cast(), tuple.t_len as usize);
-                    (Row::new(tuple, self.columns()), buffer)
-                }))
-            }
-        };
-        tids.map(fetch).collect()
-    }
-}
-
-/// Starts loading the first bytes of a row into the cache. The processor then follows on by itself.
-#[inline]
-fn prefetch(start: *const i8, bytes: usize) {
-    for line in (0..bytes.min(2048)).step_by(64).map(|offset| start.wrapping_add(offset)) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch reads nothing.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch(line, std::arch::x86_64::_MM_HINT_T0);
-        }
-        _ = line;
-    }
 }
 
 impl Drop for Table {
     fn drop(&mut self) {
         // SAFETY: it is open. Its lock stays to the end of the transaction.
         unless_failing(|| unsafe { pg_sys::table_close(self.0, pg_sys::NoLock as _) });
-    }
-}
-
-pub struct Pinned<'a>(Option<(Row<'a>, pg_sys::Buffer)>);
-
-impl Pinned<'_> {
-    pub fn row(&self) -> Option<Row<'_>> {
-        self.0.map(|(row, _)| row)
-    }
-}
-
-impl Drop for Pinned<'_> {
-    fn drop(&mut self) {
-        if let Some((_, buffer)) = self.0 {
-            // SAFETY: `fetch` pinned it.
-            unless_failing(|| unsafe { pg_sys::ReleaseBuffer(buffer) });
-        }
     }
 }

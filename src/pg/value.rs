@@ -26,19 +26,30 @@ impl<'a> Value<'a> {
         self.datum.is_none()
     }
 
-    /// Of a bytea that is not NULL. Frees the copy that a toasted one needs.
+    /// Of a bytea that is not NULL.
     #[inline]
     pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
-        let stored = self.datum.expect("bytes that are not null").cast_mut_ptr::<pg_sys::varlena>();
-        // SAFETY: the datum is a varlena, and the borrow ends before a copy is freed.
-        unsafe {
-            let whole =
-                if pgrx::varatt_is_4b_u(stored) { stored } else { pg_sys::pg_detoast_datum_packed(stored) };
-            let result = read(pgrx::varlena_to_byte_slice(whole));
-            if whole != stored {
-                pg_sys::pfree(whole.cast());
-            }
-            result
+        self.with_whole(|whole| read(whole.get().expect("bytes that are not null")))
+    }
+
+    /// Of an array that is not NULL.
+    #[inline]
+    pub fn with_array<T>(self, read: impl FnOnce(Array) -> T) -> T {
+        self.with_whole(|whole| read(whole.get().expect("an array that is not null")))
+    }
+
+    /// Frees the copy that a toasted value needs, which a loop over many would otherwise pile up.
+    #[inline]
+    fn with_whole<T>(self, read: impl FnOnce(Value) -> T) -> T {
+        match self.datum.map(Datum::cast_mut_ptr::<pg_sys::varlena>) {
+            // SAFETY: the datum is a varlena, and the borrow ends before the copy is freed.
+            Some(stored) if unsafe { !pgrx::varatt_is_4b_u(stored) } => unsafe {
+                let copy = pg_sys::pg_detoast_datum_copy(stored);
+                let result = read(Value::new(Datum::from(copy), false));
+                pg_sys::pfree(copy.cast());
+                result
+            },
+            _ => read(self),
         }
     }
 

@@ -2,12 +2,13 @@
 
 use crate::index::store::Storage;
 use crate::index::upkeep::{self, Depth, Tended};
-use crate::index::{Audience, chore};
+use crate::index::{Audience, chore, verify};
 use crate::pg::settings::REAP_INTERVAL;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{self, Statement};
+use crate::pg::table::Table;
 use crate::pg::value::values;
-use crate::pg::{Code, fail, lock, shared, system, time, worker};
+use crate::pg::{Code, fail, shared, system, time, worker};
 use crate::spool::files;
 use crate::tenant;
 use std::time::{Duration, Instant};
@@ -41,8 +42,11 @@ pub fn run(database: u32, reap: bool) {
         Err(error) => return pgrx::warning!("agent_memory worker: {error}"),
     }
     let (mut visit, arrived) = (Visit { database, failures: 0 }, Instant::now());
-    if visit.step(tenant::require_same_version).is_none() || visit.settle_after_restore().is_none() {
+    if visit.step(tenant::require_same_version).is_none() {
         return;
+    }
+    if visit.settle_after_restore().is_none() {
+        return visit.load_spool();
     }
     let mut last_chore = visit.serve().then(Instant::now);
     if reap {
@@ -77,32 +81,26 @@ impl Visit {
         result.ok()
     }
 
-    /// Nothing may be reaped or merged while a restore has loaded only some of the tables. Afterwards, as after
-    /// VACUUM FULL, the segments are built again.
+    /// Nothing may be reaped or merged while a restore has loaded only some of the tables, which shows as an index
+    /// that disagrees with the memories. Afterwards, as after VACUUM FULL, the segments are built again.
     fn settle_after_restore(&mut self) -> Option<()> {
-        static LAST_STAMP: Statement = Statement::new(
-            "SELECT stamp FROM agent_memory.reaper_run WHERE EXISTS (SELECT FROM agent_memory.tenant)",
-            &[],
-        );
-        static SET_STAMP: Statement =
-            Statement::new("UPDATE agent_memory.reaper_run SET stamp = $1", &[spi::BIGINT]);
-        let stamps =
-            || LAST_STAMP.read(&[]).first().map(|row| (row.optional::<i64>(1), Storage::open().stamp()));
-        let Some((last, now)) = self.step(stamps)?.filter(|(last, now)| *last != Some(*now)) else {
-            return Some(());
-        };
-        if last.is_none() {
-            // A parallel restore starts on the larger tables first, so by now it has started on all that matter.
-            let until = Instant::now() + Duration::from_secs(1);
-            while Instant::now() < until {
-                worker::sleep(POLL);
-            }
-            let tables =
-                [c"memory_row", c"memory_embedding", c"index_segment", c"index_block", c"index_chore"];
-            self.step(|| tables.into_iter().for_each(lock::wait_for_writers))?;
-        }
+        static LAST_STAMP: Statement = Statement::new("SELECT stamp FROM agent_memory.reaper_run", &[]);
+        static SET_STAMP: Statement = Statement::new("UPDATE agent_memory.reaper_run SET stamp = $1", &[spi::BIGINT]);
         self.step(|| {
-            upkeep::note_outdated(&Snapshot::latest());
+            let snapshot = Snapshot::latest();
+            let (last, now) = (LAST_STAMP.read(&[])[0].optional::<i64>(1), Storage::open().stamp());
+            if last == Some(now) {
+                return;
+            }
+            let tenants = tenant::all(&snapshot);
+            if last.is_none() {
+                tenants.iter().for_each(|tenant| verify::problems(*tenant, &snapshot, |_, _, problem| unrestored(problem)));
+                // Nothing disagrees while these tables are still empty.
+                if tenants.is_empty() || !Table::read(c"memory_row").scan(c"memory_row_pkey", &snapshot).seek(&[]).any(|_| true) {
+                    return;
+                }
+            }
+            upkeep::note_outdated(&snapshot);
             SET_STAMP.run(&values![now]);
         })
     }
@@ -171,6 +169,11 @@ impl Visit {
         let next = time::now().max(started + i64::from(REAP_INTERVAL.get()) * 1_000_000);
         self.step(|| RECORD.run(&values![started, next, deleted]).len());
     }
+}
+
+fn unrestored(problem: &str) -> ! {
+    let message = format!("waiting for a restore to finish ({problem}); if it has, call verify_index and rebuild_index");
+    fail(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message, "Restore all of the extension's tables.")
 }
 
 fn tend(audience: &Audience) {

@@ -36,7 +36,8 @@ pub trait Judge {
     fn turn(&mut self, id: Id) -> Turn;
 
     /// Up to `reach` memories before an admitted one in its session, and after it, nearest first.
-    fn around(&mut self, id: Id, reach: usize) -> [Vec<Id>; 2];
+    /// They are likely to have been written within `micros` of it.
+    fn around(&mut self, id: Id, reach: usize, micros: i64) -> [Vec<Id>; 2];
 }
 
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 //! Only memories that the caller may see give or take a lift.
 
 use super::fusion::Fusion;
-use super::{Hit, Judged, Part, Place, stream};
+use super::{Hit, Judged, Part, Place, locate, stream};
 use crate::Id;
 use crate::segment::{Result, Store};
 use crate::term;
@@ -63,8 +63,12 @@ pub(super) fn spread(
     k: usize,
 ) -> Result<Vec<Hit>> {
     let mut links = Vec::new();
-    for leader in hits.iter().take(pool_size(k) / 2).map(Hit::id) {
-        for (side, follows) in judged.judge.around(leader, REACH).into_iter().zip([false, true]) {
+    for hit in hits.iter().take(pool_size(k) / 2) {
+        let (leader, head) = (hit.id(), parts[locate(parts, hit.place).0].segment.head);
+        let usual_gap = head.newest.saturating_sub(head.oldest) / i64::from(head.memories);
+        for (side, follows) in
+            judged.judge.around(leader, REACH, usual_gap.saturating_mul(4)).into_iter().zip([false, true])
+        {
             let link = |(at, neighbour)| Link { leader, neighbour, follows, adjacent: at == 0 };
             links.extend(side.into_iter().enumerate().map(link));
         }

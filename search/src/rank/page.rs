@@ -33,12 +33,15 @@ pub struct Candidate {
     /// Its score is at most this.
     pub bound: Key,
     pub estimate: f32,
+    pub round: u8,
     /// `None` where the pass did not have the entry at hand.
     pub entry: Option<Entry>,
 }
 
 pub struct Page {
     pub depth: usize,
+    /// Marks the candidates that come next.
+    pub round: u8,
     pub candidates: Vec<Candidate>,
     /// Whatever was passed over has a bound below this.
     pub floor: Key,
@@ -50,7 +53,14 @@ pub struct Page {
 impl Page {
     pub fn new(depth: usize) -> Self {
         let (candidates, assured) = (Vec::with_capacity(256), BinaryHeap::with_capacity(depth));
-        Self { depth, candidates, floor: Key::LOWEST, assured, capacity: (8 * depth).clamp(4096, 16_384) }
+        Self {
+            depth,
+            round: 0,
+            candidates,
+            floor: Key::LOWEST,
+            assured,
+            capacity: (8 * depth).clamp(4096, 16_384),
+        }
     }
 
     #[inline]
@@ -59,7 +69,7 @@ impl Page {
         if bound < self.floor {
             return;
         }
-        self.candidates.push(Candidate { bound, estimate, entry: entry.copied() });
+        self.candidates.push(Candidate { bound, estimate, round: self.round, entry: entry.copied() });
         let least = Key::new(estimate - error, place);
         if least > self.floor {
             if self.assured.len() == self.depth {

@@ -3,18 +3,18 @@
 //! Each round scans half as much again as all before it. The scan ends when a round adds next to nothing to the
 //! best estimates. Vectors without structure keep adding, so they are scanned to the end, and need no setting.
 
-use super::page::{Candidate, Key, Page};
+use super::page::{Key, Page};
 use super::scan::{Scanner, UNKNOWN, by_keyword};
 use crate::segment::{Result, Store};
 use crate::vector::{dot, dot_bytes};
 use std::ops::Range;
 
-const FIRST_ROUND: usize = 6000;
+pub const FIRST_ROUND: usize = 6000;
 /// The best estimates that are watched, for each memory that is wanted, and at least.
 const WATCHED_PER_WANTED: usize = 4;
 const FEWEST_WATCHED: usize = 64;
 /// A round that brings no more than one in this many of them is the last.
-const NEXT_TO_NOTHING: usize = 50;
+const NEXT_TO_NOTHING: usize = 100;
 
 struct Cluster {
     scanner: usize,
@@ -34,34 +34,21 @@ pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) ->
             scanned += scanners[rest[count].scanner].allowed(rest[count].ordinals.clone());
             count += 1;
         }
-        let is_first = goal == FIRST_ROUND;
         let round;
         (round, rest) = rest.split_at_mut(count);
-        // The nearest clusters raise the floor fastest. After that, stored order reads the fewest blocks.
-        if !is_first {
-            round.sort_unstable_by_key(|cluster| (cluster.scanner, cluster.ordinals.start));
-        }
-        let touching =
-            |a: &Cluster, b: &Cluster| a.scanner == b.scanner && a.ordinals.end == b.ordinals.start;
-        for run in round.chunk_by(touching) {
-            scanners[run[0].scanner].scan(
-                store,
-                run[0].ordinals.start..run[run.len() - 1].ordinals.end,
-                page,
-            )?;
+        page.round += 1;
+        // The nearest clusters raise the floor fastest, and the sort is stable.
+        round.sort_by_key(|cluster| cluster.scanner);
+        for run in round.chunk_by(|a, b| a.scanner == b.scanner) {
+            scanners[run[0].scanner].scan(store, run.iter().map(|cluster| cluster.ordinals.clone()), page)?;
         }
         page.prune();
-        let is_new = |candidate: &Candidate| {
-            let place = candidate.bound.place();
-            let start = |cluster: &Cluster| scanners[cluster.scanner].part.place(cluster.ordinals.start);
-            round.iter().any(|c| (start(c).0..start(c).0 + c.ordinals.len() as u32).contains(&place.0))
-        };
         let best = watched.min(page.candidates.len());
         if best < page.candidates.len() {
             page.candidates.select_nth_unstable_by(best, |a, b| b.estimate.total_cmp(&a.estimate));
         }
-        let added = page.candidates[..best].iter().filter(|candidate| is_new(candidate)).count();
-        if !is_first && page.floor > Key::LOWEST && added <= watched / NEXT_TO_NOTHING {
+        let added = page.candidates[..best].iter().filter(|candidate| candidate.round == page.round).count();
+        if page.round > 1 && page.floor > Key::LOWEST && added <= watched / NEXT_TO_NOTHING {
             break;
         }
     }

@@ -17,7 +17,7 @@ pub const UNKNOWN: f32 = 1e30;
 
 /// How many standard deviations the bound allows. Few vectors are cheap to rescore, so they get a wider one.
 fn deviations(vectors: u32) -> f32 {
-    if vectors <= 256 { 4.0 } else { 2.6 }
+    if vectors <= 256 { 4.0 } else { 2.3 }
 }
 
 pub fn pass(store: &mut dyn Store, parts: &[Part], fusion: &Fusion, depth: usize) -> Result<Page> {
@@ -45,8 +45,8 @@ pub fn pass(store: &mut dyn Store, parts: &[Part], fusion: &Fusion, depth: usize
         let centre = Rotation::of(part.segment.mean.len()).apply(&part.segment.mean);
         let scanner =
             Scanner { part, fusion, estimator: Estimator::new(&fusion.rotated, &centre, deviations) };
-        if head.clusters == 0 {
-            scanner.scan(store, 0..vectors, &mut page)?;
+        if head.clusters == 0 || scanner.allowed(0..vectors) <= probe::FIRST_ROUND {
+            scanner.scan(store, std::iter::once(0..vectors), &mut page)?;
         } else {
             clustered.push(scanner);
         }
@@ -77,7 +77,10 @@ vectorised! {
     pub fn by_keyword(part: &Part, fusion: &Fusion, range: Range<usize>, page: &mut Page) {
         let groups = part.keyword.as_chunks::<GROUP>().0;
         for number in (range.start / GROUP..range.end.div_ceil(GROUP).min(groups.len())).rev() {
-            let scores = groups[number].map(|keyword| fusion.score(keyword, None));
+            let mut scores = groups[number];
+            for score in &mut scores {
+                *score = fusion.score(*score, None);
+            }
             let found = reaching(&scores, page.floor.score().max(f32::MIN_POSITIVE));
             if found != 0 {
                 for lane in ones(found & lanes(part, number * GROUP, &range)) {
@@ -99,23 +102,27 @@ impl Scanner<'_> {
         self.part.allowed.as_ref().map_or(range.len(), |allowed| allowed.count(range))
     }
 
-    /// Reads only the runs of blocks that hold an allowed memory.
-    pub fn scan(&self, store: &mut dyn Store, range: Range<usize>, page: &mut Page) -> Result<()> {
+    /// Reads only the blocks that hold an allowed memory.
+    pub fn scan(
+        &self,
+        store: &mut dyn Store,
+        ranges: impl Iterator<Item = Range<usize>>,
+        page: &mut Page,
+    ) -> Result<()> {
         let per_block = self.part.segment.head.per_block();
-        let block_end = |ordinal: usize| ((ordinal / per_block + 1) * per_block).min(range.end);
-        let mut start = range.start;
-        while start < range.end {
-            let mut end = start;
-            // Starting over costs about as much as reading two blocks.
-            while end < range.end && self.allowed(end..block_end(block_end(end))) > 0 {
-                end = block_end(end);
+        let (mut numbers, mut wanted) = (Vec::new(), Vec::new());
+        for range in ranges {
+            for number in range.start / per_block..range.end.div_ceil(per_block) {
+                let within = range.start.max(number * per_block)..range.end.min((number + 1) * per_block);
+                if self.allowed(within.clone()) > 0 {
+                    numbers.push(number);
+                    wanted.push(within);
+                }
             }
-            self.part
-                .segment
-                .entry_blocks(store, start..end, |block| scan_block(self, &block, &range, page))?;
-            start = block_end(block_end(end));
         }
-        Ok(())
+        self.part
+            .segment
+            .entry_blocks(store, numbers.into_iter(), |at, block| scan_block(self, &block, &wanted[at], page))
     }
 }
 

@@ -25,6 +25,13 @@ pub trait Store {
     /// Shows a segment's blocks in order, from the first whose key is at least `from`.
     fn blocks(&mut self, segment: i64, from: i64, visit: Visitor) -> Result<()>;
 
+    /// Shows the blocks with exactly these keys, in this order. A store can overlap such reads.
+    fn blocks_at(&mut self, segment: i64, keys: &[i64], visit: Visitor) -> Result<()> {
+        keys.iter().try_for_each(|key| {
+            self.blocks(segment, *key, &mut |key, block| visit(key, block).map(|_| false))
+        })
+    }
+
     /// Shows each entry's embedding, with the entry's place in the slice. Skips those that have none now.
     fn vectors(&mut self, entries: &[Entry], visit: &mut dyn FnMut(usize, &[f32]));
 

@@ -91,37 +91,31 @@ impl Segment {
         Ok(())
     }
 
-    /// Shows the blocks that hold these ordinals.
+    /// Shows the entry blocks with these numbers, each with its place among them.
     pub(crate) fn entry_blocks(
         &self,
         store: &mut dyn Store,
-        ordinals: Range<usize>,
-        mut visit: impl FnMut(EntryBlock),
+        numbers: impl Iterator<Item = usize>,
+        mut visit: impl FnMut(usize, EntryBlock),
     ) -> Result<()> {
-        if ordinals.is_empty() {
-            return Ok(());
-        }
-        if ordinals.end > self.memories() {
-            return Err(Corrupt("an ordinal is out of range"));
-        }
-        let per_block = self.head.per_block();
-        let (mut number, end) = (ordinals.start / per_block, ordinals.end.div_ceil(per_block));
-        self.blocks(store, FIRST_ENTRY_BLOCK + number as i64, &mut |key, mut bytes| {
-            if key != FIRST_ENTRY_BLOCK + number as i64 {
-                return Ok(false);
+        let keys: Vec<i64> = numbers.map(|number| FIRST_ENTRY_BLOCK + number as i64).collect();
+        let (per_block, mut shown) = (self.head.per_block(), 0);
+        let mut show = |key, mut bytes: &[u8]| {
+            if keys.get(shown) == Some(&key) {
+                let first = (key - FIRST_ENTRY_BLOCK) as usize * per_block;
+                let coded = self.head.coded_vectors().saturating_sub(first).min(per_block);
+                let groups = take(&mut bytes, coded.div_ceil(GROUP) * group_bytes(self.head.padded()))?;
+                let entries = take(&mut bytes, per_block.min(self.memories() - first))?;
+                visit(shown, EntryBlock { first, groups, entries });
+                shown += 1;
             }
-            let first = number * per_block;
-            let coded = self.head.coded_vectors().saturating_sub(first).min(per_block);
-            let groups = take(&mut bytes, coded.div_ceil(GROUP) * group_bytes(self.head.padded()))?;
-            visit(EntryBlock {
-                first,
-                groups,
-                entries: take(&mut bytes, per_block.min(self.memories() - first))?,
-            });
-            number += 1;
-            Ok(number < end)
-        })?;
-        if number == end { Ok(()) } else { Err(Corrupt("an entry block is missing")) }
+            Ok(false)
+        };
+        match self.head.inline {
+            0 => store.blocks_at(self.id, &keys, &mut show)?,
+            _ => keys.iter().try_for_each(|key| self.blocks(store, *key, &mut show))?,
+        }
+        if shown == keys.len() { Ok(()) } else { Err(Corrupt("an entry block is missing")) }
     }
 
     /// Shows these entries with their ordinals, removed ones too.
@@ -131,7 +125,11 @@ impl Segment {
         ordinals: Range<usize>,
         mut visit: impl FnMut(usize, &Entry),
     ) -> Result<()> {
-        self.entry_blocks(store, ordinals.clone(), |block| {
+        if ordinals.end > self.memories() {
+            return Err(Corrupt("an ordinal is out of range"));
+        }
+        let per_block = self.head.per_block();
+        self.entry_blocks(store, ordinals.start / per_block..ordinals.end.div_ceil(per_block), |_, block| {
             let wanted = ordinals.start.max(block.first)..ordinals.end.min(block.first + block.entries.len());
             wanted.for_each(|ordinal| visit(ordinal, &block.entries[ordinal - block.first]));
         })

@@ -38,8 +38,11 @@ pub fn interleave<'a>(codes: impl Iterator<Item = &'a [u8]>, padded: usize, bloc
 }
 
 fn absolute_sum(values: &[f32]) -> f32 {
-    let add = |sums: [f32; 16], chunk: &[f32; 16]| std::array::from_fn(|lane| sums[lane] + chunk[lane].abs());
-    values.as_chunks().0.iter().fold([0.0; 16], add).iter().sum()
+    let mut sums = [0.0; 16];
+    for chunk in values.as_chunks::<16>().0 {
+        sums.iter_mut().zip(chunk).for_each(|(sum, value)| *sum += value.abs());
+    }
+    sums.iter().sum()
 }
 
 /// A query, prepared for the codes around one centre.
@@ -109,7 +112,10 @@ vectorised! {
                     *sum += if pattern >> bit & 1 == 1 { set } else { clear };
                 }
             }
-            halves[at % 2].as_chunks_mut().0[at / 2] = sums.map(|sum| (sum + 8_388_608.0).to_bits() as u8);
+            let table = &mut halves[at % 2].as_chunks_mut::<16>().0[at / 2];
+            for pattern in 0..16 {
+                table[pattern] = (sums[pattern] + 8_388_608.0).to_bits() as u8;
+            }
         }
         let [low, high] = halves;
         (Tables { low, high }, step)

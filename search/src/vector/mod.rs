@@ -1,6 +1,7 @@
 //! Embeddings: checked, scaled to length 1, and compressed to one bit a dimension.
 
 /// Compiles a loop once for each instruction set, and picks one at run time. All give the same result.
+/// Such code uses plain loops, because `array::map` and `array::from_fn` are not inlined into it.
 macro_rules! vectorised {
     ($function:item) => {
         #[allow(unsafe_code)]
@@ -25,19 +26,23 @@ pub enum Invalid {
 
 /// The direction of `values`. A vector that came from here is returned as it is.
 pub fn unit(values: &[f64]) -> Result<Vec<f32>, Invalid> {
-    if let Some(position) = values.iter().position(|value| !value.is_finite()) {
+    // Magnitudes sort as their bits do, with infinity and NaN last.
+    let largest = f64::from_bits(values.iter().fold(0, |largest, value| value.abs().to_bits().max(largest)));
+    if !largest.is_finite() {
+        let position = values.iter().take_while(|value| value.is_finite()).count();
         return Err(Invalid::NotFinite { position, value: values[position] });
     }
-    let largest = f64::from_bits(values.iter().map(|value| value.abs().to_bits()).max().unwrap_or(0));
     if largest == 0.0 {
         return Err(Invalid::Zero);
     }
-    // Dividing by the largest first keeps the squares of 1e300 and of 1e-300 in range.
-    let length = values.iter().map(|value| (value / largest).powi(2)).sum::<f64>().sqrt();
-    if (length * largest - 1.0).abs() < 2e-7 {
-        return Ok(values.iter().map(|value| *value as f32).collect());
-    }
-    Ok(values.iter().map(|value| (value / largest / length) as f32).collect())
+    // Scaling by the largest first keeps the squares of 1e300 and of 1e-300 in range.
+    let scale = largest.clamp(1e-300, 1e300).recip();
+    let mut sums = [0.0; 8];
+    values.iter().zip((0..8).cycle()).for_each(|(value, lane)| sums[lane] += (value * scale).powi(2));
+    let length = sums.iter().sum::<f64>().sqrt();
+    let (first, second) =
+        if (length / scale - 1.0).abs() < 2e-7 { (1.0, 1.0) } else { (scale, length.recip()) };
+    Ok(values.iter().map(|value| (value * first * second) as f32).collect())
 }
 
 /// Of two unit vectors.
@@ -60,9 +65,12 @@ fn dot_with<T: Copy>(a: &[f32], b: &[T], widen: impl Fn(T) -> f32) -> f32 {
             sums[lane] += a[lane] * widen(b[lane]);
         }
     }
-    let half: [f32; 16] = std::array::from_fn(|lane| sums[lane] + sums[lane + 16]);
-    let quarter: [f32; 4] = std::array::from_fn(|i| (half[i] + half[i + 8]) + (half[i + 4] + half[i + 12]));
-    quarter.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * widen(*b)).sum::<f32>()
+    for width in [16, 8, 4, 2, 1] {
+        for lane in 0..width {
+            sums[lane] += sums[lane + width];
+        }
+    }
+    sums[0] + a_rest.iter().zip(b_rest).map(|(a, b)| a * widen(*b)).sum::<f32>()
 }
 
 vectorised! {

@@ -65,7 +65,11 @@ vectorised! {
 
 #[inline(always)]
 fn across<const STEP: usize>(values: [f32; 16]) -> [f32; 16] {
-    std::array::from_fn(|at| values[at ^ STEP] + values[at] * if at & STEP == 0 { 1.0 } else { -1.0 })
+    let mut mixed = [0.0; 16];
+    for at in 0..16 {
+        mixed[at] = values[at ^ STEP] + values[at] * if at & STEP == 0 { 1.0 } else { -1.0 };
+    }
+    mixed
 }
 
 #[inline(always)]
@@ -74,8 +78,9 @@ fn butterfly(values: &mut [f32], scale: f32) {
     let (low, high) = chunks.split_at_mut(chunks.len() / 2);
     for (low, high) in low.iter_mut().zip(high) {
         let (a, b) = (*low, *high);
-        *low = std::array::from_fn(|at| (a[at] + b[at]) * scale);
-        *high = std::array::from_fn(|at| (a[at] - b[at]) * scale);
+        for at in 0..16 {
+            (low[at], high[at]) = ((a[at] + b[at]) * scale, (a[at] - b[at]) * scale);
+        }
     }
 }
 
