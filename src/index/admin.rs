@@ -68,7 +68,12 @@ fn drop_index(tenant: i64, subject: Option<&str>, snapshot: &Snapshot) {
 }
 
 /// Shows the ids that belong in the index, an audience at a time, in batches of at most `most`.
-pub fn each_audience(tenant: i64, snapshot: &Snapshot, most: usize, mut visit: impl FnMut(&Audience, Vec<Id>)) {
+pub fn each_audience(
+    tenant: i64,
+    snapshot: &Snapshot,
+    most: usize,
+    mut visit: impl FnMut(&Audience, Vec<Id>),
+) {
     let (mut current, mut ids) = (Audience::new(tenant, None, true), Vec::new());
     Table::read(c"memory_row").scan(c"memory_row_newest", snapshot).seek(&values![tenant]).for_each(|row| {
         let audience = Audience::of(row);

@@ -17,7 +17,10 @@ use foldhash::{HashMap, HashSet};
 pub fn problems(tenant: i64, snapshot: &Snapshot, report: impl Fn(&Audience, Option<Id>, &str)) {
     let mut unvisited = HashSet::default();
     let table = Table::read(c"index_segment");
-    table.scan(c"index_segment_pkey", snapshot).seek(&values![tenant]).for_each(|row| _ = unvisited.insert(Audience::of(row)));
+    table
+        .scan(c"index_segment_pkey", snapshot)
+        .seek(&values![tenant])
+        .for_each(|row| _ = unvisited.insert(Audience::of(row)));
     each_audience(tenant, snapshot, usize::MAX, |audience, ids| {
         unvisited.remove(audience);
         compare(audience, &ids, snapshot, |id, problem| report(audience, id, problem));

@@ -58,6 +58,9 @@ impl<'a> Fetcher<'a> {
 
     fn pin(&mut self, tid: Tid) -> Pinned<'a> {
         let (relation, page, offset) = (self.table.0, page_of(tid), tid.pointer().ip_posid);
+        if offset == 0 {
+            return Pinned { buffer: 0, row: None };
+        }
         let (guess, reads) = (self.guess(page), READS.load(Relaxed).wrapping_add(1));
         READS.store(reads, Relaxed);
         let mut buffer = guess.load(Relaxed);
@@ -79,11 +82,13 @@ impl<'a> Fetcher<'a> {
                 buffer = if page < self.pages { pg_sys::ReadBuffer(relation, page) } else { 0 };
                 guess.store(buffer, Relaxed);
             }
-            if buffer != 0 && (1..1000).contains(&offset) {
+            if buffer != 0 && offset < 1000 {
                 let start = pg_sys::BufferGetPage(buffer);
                 let line = line_pointer(start, offset);
                 let row = start.wrapping_add(line.lp_off() as usize);
-                (0..self.ahead.min(line.lp_len() as usize)).step_by(LINE).for_each(|offset| prefetch(row.wrapping_add(offset).cast()));
+                (0..self.ahead.min(line.lp_len() as usize))
+                    .step_by(LINE)
+                    .for_each(|offset| prefetch(row.wrapping_add(offset).cast()));
             }
         }
         Pinned { buffer, row: None }

@@ -85,7 +85,8 @@ impl Visit {
     /// that disagrees with the memories. Afterwards, as after VACUUM FULL, the segments are built again.
     fn settle_after_restore(&mut self) -> Option<()> {
         static LAST_STAMP: Statement = Statement::new("SELECT stamp FROM agent_memory.reaper_run", &[]);
-        static SET_STAMP: Statement = Statement::new("UPDATE agent_memory.reaper_run SET stamp = $1", &[spi::BIGINT]);
+        static SET_STAMP: Statement =
+            Statement::new("UPDATE agent_memory.reaper_run SET stamp = $1", &[spi::BIGINT]);
         self.step(|| {
             let snapshot = Snapshot::latest();
             let (last, now) = (LAST_STAMP.read(&[])[0].optional::<i64>(1), Storage::open().stamp());
@@ -94,9 +95,13 @@ impl Visit {
             }
             let tenants = tenant::all(&snapshot);
             if last.is_none() {
-                tenants.iter().for_each(|tenant| verify::problems(*tenant, &snapshot, |_, _, problem| unrestored(problem)));
+                tenants.iter().for_each(|tenant| {
+                    verify::problems(*tenant, &snapshot, |_, _, problem| unrestored(problem))
+                });
                 // Nothing disagrees while these tables are still empty.
-                if tenants.is_empty() || !Table::read(c"memory_row").scan(c"memory_row_pkey", &snapshot).seek(&[]).any(|_| true) {
+                if tenants.is_empty()
+                    || !Table::read(c"memory_row").scan(c"memory_row_pkey", &snapshot).seek(&[]).any(|_| true)
+                {
                     return;
                 }
             }
@@ -172,7 +177,9 @@ impl Visit {
 }
 
 fn unrestored(problem: &str) -> ! {
-    let message = format!("waiting for a restore to finish ({problem}); if it has, call verify_index and rebuild_index");
+    let message = format!(
+        "waiting for a restore to finish ({problem}); if it has, call verify_index and rebuild_index"
+    );
     fail(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message, "Restore all of the extension's tables.")
 }
 

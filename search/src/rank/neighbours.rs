@@ -5,13 +5,14 @@
 use super::fusion::Fusion;
 use super::{Hit, Judged, Part, Place, locate, stream};
 use crate::Id;
-use crate::segment::{Result, Store};
+use crate::segment::{Entry, Result, Store};
 use crate::term;
 use crate::vector::{add_scaled, dot};
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 const SMALLEST_POOL: usize = 10;
+const MOST_LEADERS: usize = 16;
 const REACH: usize = 2;
 /// The share of the gap to a leader that a neighbour makes up: the turn after a question, and any other.
 const ANSWER: f32 = 0.8;
@@ -63,7 +64,7 @@ pub(super) fn spread(
     k: usize,
 ) -> Result<Vec<Hit>> {
     let mut links = Vec::new();
-    for hit in hits.iter().take(pool_size(k) / 2) {
+    for hit in hits.iter().take((pool_size(k) / 2).min(MOST_LEADERS)) {
         let (leader, head) = (hit.id(), parts[locate(parts, hit.place).0].segment.head);
         let usual_gap = head.newest.saturating_sub(head.oldest) / i64::from(head.memories);
         for (side, follows) in
@@ -73,6 +74,11 @@ pub(super) fn spread(
             links.extend(side.into_iter().enumerate().map(link));
         }
     }
+    let gate = ((relatedness(store, fusion, &hits, &links) - UNRELATED) / (RELATED - UNRELATED)).min(1.0);
+    if gate <= 0.0 {
+        return Ok(hits);
+    }
+
     let mut outside: Vec<Id> = links.iter().map(|link| link.neighbour).collect();
     outside.sort_unstable();
     outside.dedup();
@@ -83,7 +89,6 @@ pub(super) fn spread(
         .into_iter()
         .filter_map(|id| find(store, parts, id).transpose())
         .collect::<Result<Vec<_>>>()?;
-    let pool = hits.len();
     hits.extend(judged.admit(stream::score(
         store,
         parts,
@@ -93,15 +98,6 @@ pub(super) fn spread(
 
     let at: HashMap<Id, usize> = hits.iter().enumerate().map(|(at, hit)| (hit.id(), at)).collect();
     links.retain(|link| at.contains_key(&link.neighbour));
-    let adjacent =
-        links.iter().filter(|link| link.adjacent).map(|link| [at[&link.leader], at[&link.neighbour]]);
-    let gate = (relatedness(store, fusion, &hits, adjacent.collect()) - UNRELATED) / (RELATED - UNRELATED);
-    if gate <= 0.0 {
-        hits.truncate(pool);
-        return Ok(hits);
-    }
-    let gate = gate.min(1.0);
-
     let turns: Vec<Turn> = hits.iter().map(|hit| judged.judge.turn(hit.id())).collect();
     let mut lifts = vec![0.0f32; hits.len()];
     for link in &links {
@@ -123,25 +119,32 @@ pub(super) fn spread(
     Ok(hits)
 }
 
-/// The mean cosine of these pairs of hits, about the audience's mean; 0 if there are none.
-fn relatedness(store: &mut dyn Store, fusion: &Fusion, hits: &[Hit], mut pairs: Vec<[usize; 2]>) -> f32 {
-    pairs.iter_mut().for_each(|pair| pair.sort_unstable());
+/// The mean cosine of leaders and their nearest neighbours, about the audience's mean; 0 if there are none.
+fn relatedness(store: &mut dyn Store, fusion: &Fusion, hits: &[Hit], links: &[Link]) -> f32 {
+    let in_order = |link: &Link| [link.leader.min(link.neighbour), link.leader.max(link.neighbour)];
+    let mut pairs: Vec<[Id; 2]> = links.iter().filter(|link| link.adjacent).map(in_order).collect();
     pairs.sort_unstable();
     pairs.dedup();
-    pairs.retain(|pair| pair.iter().all(|at| hits[*at].similarity.is_some()));
-    let entries: Vec<_> = pairs.as_flattened().iter().map(|at| hits[*at].entry).collect();
-    let (mut sum, mut centred, mut previous) = (0.0, Vec::new(), (usize::MAX, Vec::new()));
+    let entry = |id: &Id| {
+        hits.iter()
+            .map(|hit| hit.entry)
+            .find(|entry| entry.id == *id)
+            .unwrap_or(Entry { id: *id, hint: [0; 6] })
+    };
+    let entries: Vec<Entry> = pairs.as_flattened().iter().map(entry).collect();
+    let (mut sum, mut count, mut centred, mut previous) = (0.0, 0.0f32, Vec::new(), (usize::MAX, Vec::new()));
     store.vectors(&entries, &mut |at, vector| {
         vector.clone_into(&mut centred);
         add_scaled(&mut centred, &fusion.mean, -1.0);
         if previous.0 == at ^ 1 {
-            sum += dot(&centred, &previous.1)
-                / (dot(&centred, &centred) * dot(&previous.1, &previous.1)).sqrt().max(1e-6);
+            let lengths = (dot(&centred, &centred) * dot(&previous.1, &previous.1)).sqrt();
+            sum += dot(&centred, &previous.1) / lengths.max(1e-6);
+            count += 1.0;
         }
         previous.0 = at;
         std::mem::swap(&mut previous.1, &mut centred);
     });
-    sum / pairs.len().max(1) as f32
+    sum / count.max(1.0)
 }
 
 fn find(store: &mut dyn Store, parts: &[Part], id: Id) -> Result<Option<Place>> {

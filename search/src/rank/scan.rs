@@ -17,7 +17,7 @@ pub const UNKNOWN: f32 = 1e30;
 
 /// How many standard deviations the bound allows. Few vectors are cheap to rescore, so they get a wider one.
 fn deviations(vectors: u32) -> f32 {
-    if vectors <= 256 { 4.0 } else { 2.3 }
+    if vectors <= 256 { 3.2 } else { 2.3 }
 }
 
 pub fn pass(store: &mut dyn Store, parts: &[Part], fusion: &Fusion, depth: usize) -> Result<Page> {
