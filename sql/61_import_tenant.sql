@@ -28,7 +28,7 @@ BEGIN
     FOR item IN EXECUTE format('SELECT %s FROM %s r', value, relation) LOOP
         batch := batch || item;
         bytes := bytes + coalesce(octet_length(item), 0);
-        IF bytes > 4000000 OR cardinality(batch) = 2000 THEN
+        IF bytes > 1000000 OR cardinality(batch) = 2000 THEN
             RETURN NEXT batch;
             batch := '{}';
             bytes := 0;
