@@ -21,7 +21,7 @@ class Comparison:
         self.random = self.writer.random
         self.entries = []
         self.forgotten = []
-        self.nearest_found = self.nearest_wanted = 0
+        self.shares_of_nearest = []
 
     def write(self, count):
         session = f"chat {self.random.integers(4)}"
@@ -105,8 +105,7 @@ class Comparison:
             assert [memory.similarity for memory in found] == pytest.approx(exact, abs=ROUNDING)
             if found and not by_word:
                 last = np.sort(list(cosine.values()))[-len(found)]
-                self.nearest_found += sum(value >= last - ROUNDING for value in exact)
-                self.nearest_wanted += len(found)
+                self.shares_of_nearest.append(np.mean(np.array(exact) >= last - ROUNDING))
         elif k < 1000:
 
             def best(asked):
@@ -132,7 +131,17 @@ def test_recall_agrees_with_an_exact_scan(db, dimensions, size):
             for by_word, by_vector in [(1, 0), (0, 1), (0, 1), (1, 1)] * 2:
                 run.compare(by_word, by_vector)
             assert db.admin.call("verify_index", "acme") == [], step.__name__
-    assert run.nearest_found / run.nearest_wanted >= 0.99
+    assert np.mean(run.shares_of_nearest) >= 0.99
+
+
+def test_an_audience_large_enough_to_be_clustered(db):
+    run = Comparison(db, 0, 48, 30_000)
+    run.write(run.size)
+    for step in run.reap, run.expire, run.expire, run.write_one_by_one:
+        step()
+        for by_word, by_vector in [(1, 0), (0, 1), (0, 1), (0, 1), (1, 1)] * 4:
+            run.compare(by_word, by_vector)
+    assert np.mean(run.shares_of_nearest) >= 0.99
 
 
 def test_twins_and_near_twins_fill_k(db):
