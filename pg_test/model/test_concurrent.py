@@ -46,13 +46,17 @@ def act_as_admin(admin, chance, recent):
 
 
 @pytest.mark.soak
-def test_the_rules_hold_after_a_free_for_all(db):
+@pytest.mark.parametrize("reviewers", [0, 2])
+def test_the_rules_hold_after_a_free_for_all(db, reviewers):
+    # A reviewer's call locks whole families of memories, so it can deadlock. Agents' calls cannot.
+    expected = [DENIED, UNKNOWN, WRONG_STATE, DEADLOCK] if reviewers else []
+    db.superuser.execute(f"ALTER DATABASE {db.name} SET deadlock_timeout = '20ms'")
     tenant = Tenant(db, dimensions=3)
     recent = tenant.agent.fill(1)
     actors = [(act_as_agent, tenant.login("agent", subject="alice")) for _ in range(3)]
-    actors += [(act_as_reviewer, tenant.login("reviewer")) for _ in range(2)]
+    actors += [(act_as_reviewer, tenant.login("reviewer")) for _ in range(reviewers)]
     actors += [(act_as_admin, db.admin)]
-    end = time.monotonic() + soak(3, 60)
+    end = time.monotonic() + soak(2, 60)
 
     def run(seed):
         (act, caller), chance, outcomes = actors[seed], random.Random(seed), Counter()
@@ -61,7 +65,7 @@ def test_the_rules_hold_after_a_free_for_all(db):
                 act(caller, chance, recent)
                 outcomes[act.__name__, "done"] += 1
             except psycopg.Error as error:
-                assert error.sqlstate in (DENIED, UNKNOWN, WRONG_STATE, DEADLOCK), error
+                assert error.sqlstate in expected, error
                 outcomes[act.__name__, error.sqlstate] += 1
         return outcomes
 

@@ -37,6 +37,14 @@ def test_a_repeat_within_one_statement(agent):
     assert written[0] == written[2] != written[1]
 
 
+def test_repeats_within_one_statement_update_the_memory_once_at_most(agent):
+    expiries = agent.connection.column(
+        "SELECT DISTINCT m.expires_at FROM array_fill('note'::text, ARRAY[50]) a, unnest(a) t, "
+        "agent_memory.remember(t, 'user_message', tenant => 'acme', subject => 'alice') m"
+    )
+    assert len(expiries) == 1
+
+
 def test_any_difference_makes_another_memory(db, acme, agent):
     db.admin.call("set_source", "crm", trusted=True)
     first = agent.remember("note")

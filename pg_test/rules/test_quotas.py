@@ -32,6 +32,13 @@ def test_a_flood_of_held_memories_leaves_room_for_trusted_ones(db, agent):
     assert agent.remember("note").trusted
 
 
+def test_a_full_subject_can_replace_a_key(db, agent):
+    db.admin.call("alter_tenant", "acme", max_trusted=1)
+    for number in range(3):
+        agent.remember(f"note {number}", key="key")
+    assert agent.sees() == ["note 2"]
+
+
 def test_expiry_or_a_higher_quota_makes_room(db, agent, full):
     db.admin.call("alter_tenant", "acme", max_held=4)
     agent.remember("note more", "web_page")

@@ -61,6 +61,7 @@ def found(pattern, files):
 
 def test_every_sqlstate_is_listed():
     names = found(r"RAISE ([a-z_]+) USING", "sql/*.sql") | found(r"ERRCODE_(\w+)", "src/**/*.rs")
+    names.add("deadlock_detected")
     names = {name.upper().removeprefix("T_R_") for name in names}
     sqlstates = {errors.lookup(name).sqlstate for name in names}
     # Two conditions are called null_value_not_allowed, and psycopg knows only the other.
