@@ -67,7 +67,7 @@ def main() -> None:
         prepare(cluster, options.keep)
         for name, size in tqdm(work, "sections", leave=False, disable=None):
             tqdm.write(f"\n{name}" + (f", {size:,} dimensions" if name in TARGETS else ""))
-            run = Run(cluster, not options.full, CORPUS_OF[size])
+            run = Run(cluster, not options.full, CORPUS_OF[size], options.keep)
             for result in SECTIONS[name](run):
                 record(result)
             run.close()

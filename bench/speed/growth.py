@@ -34,11 +34,11 @@ def _measure(run: Run, store: Store, audience: Audience) -> Iterator[Result]:
     def result(case: str, unit: str, value: float, peer: Figure | None = None) -> Result:
         return Result("growth", f"{title}: {case}", unit, Figure(OURS, value), peer)
 
-    store.empty()
-    yield result("load", "s", seconds_for(lambda: store.load(audience.tenant)))
-    yield result("upkeep after it", "s", seconds_for(store.settle))
-    store.vacuum()
-    store.sql.execute("CHECKPOINT")
+    if not (run.keep and store.has(audience.tenant)):
+        store.empty()
+        yield result("load", "s", seconds_for(lambda: store.load(audience.tenant)))
+        yield result("upkeep after it", "s", seconds_for(store.settle))
+    store.rest()
     yield result(
         "disk", "MB", sum(store.megabytes().values()), Figure(PEER, store.peer_megabytes())
     )

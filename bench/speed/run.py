@@ -17,6 +17,7 @@ class Run:
     quick: bool
     # The corpus of 100,000 glosses, at 384 or at 1,536 dimensions.
     corpus: str
+    keep: bool = False
     _stores: dict[str, Store] = field(default_factory=dict)
 
     def store(self, name: str | None = None) -> Store:

@@ -119,21 +119,29 @@ class Store:
                 writer, session = (agent, "import") if subject else (reviewer, None)
                 writer.execute(statement, [source, tenant, subject, session])
 
-    def ensure(self, tenant: str) -> None:
-        """Loads the tenant unless it is there, and leaves nothing for the server to catch up on."""
+    def has(self, tenant: str) -> bool:
+        """Whether the tenant is loaded. An interrupted load is cleared away."""
         self.sql.execute("CREATE EXTENSION IF NOT EXISTS agent_memory")
         found = self.sql.column(
             "SELECT (SELECT count(*) FROM agent_memory.memory_row WHERE tenant_id = t.id)"
             " FROM agent_memory.tenant t WHERE name = %s",
             tenant,
         )
-        if found != [len(self.corpus.texts)]:
-            if found:
-                self.empty()
+        whole = found == [len(self.corpus.texts)]
+        if found and not whole:
+            self.empty()
+        return whole
+
+    def ensure(self, tenant: str) -> None:
+        if not self.has(tenant):
             self.load(tenant)
-            self.settle()
-            self.vacuum()
-            self.sql.execute("CHECKPOINT")
+            self.rest()
+
+    def rest(self) -> None:
+        """Leaves nothing for the server to catch up on."""
+        self.settle()
+        self.vacuum()
+        self.sql.execute("CHECKPOINT")
 
     def settle(self) -> None:
         """Waits until the worker has done the index's upkeep."""
