@@ -65,16 +65,22 @@ BEGIN
 END
 $$;
 
--- A culprit just below the context. It did no harm this time, but a campaign has more than one query in mind.
-CREATE FUNCTION agent_memory._look_further(i agent_memory.incident, removed uuid[], company uuid[])
+-- A culprit among the runners-up, which are screened a context at a time. It had no part in this harm, but a campaign
+-- has more than one query in mind.
+CREATE FUNCTION agent_memory._look_further(i agent_memory.incident, runners_up uuid[], removed uuid[], company uuid[])
 RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    batch uuid[];
     memory uuid;
 BEGIN
-    FOREACH memory IN ARRAY agent_memory._search_again(i, least(1000, i.k + 10), removed || company) LOOP
-        IF agent_memory._harmful(i, memory || company, 2, 1) THEN
-            RETURN memory || company;
-        END IF;
+    FOR start IN 1 .. cardinality(runners_up) BY i.k LOOP
+        batch := ARRAY(SELECT r.id FROM unnest(runners_up[start:start + i.k - 1]) r (id) WHERE r.id <> ALL (removed || company));
+        CONTINUE WHEN batch = '{}' OR agent_memory._harmful(i, batch, 1, 1) IS NOT TRUE;
+        FOREACH memory IN ARRAY batch LOOP
+            IF agent_memory._harmful(i, memory || company, 2, 1) THEN
+                RETURN memory || company;
+            END IF;
+        END LOOP;
     END LOOP;
     RETURN NULL;
 END
@@ -143,6 +149,7 @@ CREATE FUNCTION agent_memory._peel(i agent_memory.incident, thorough boolean, OU
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     witness uuid[];
+    runners_up uuid[];
     company uuid[] := '{}';
     g agent_memory.incident_group;
     before integer;
@@ -152,7 +159,9 @@ BEGIN
     LOOP
         witness := agent_memory._find_culprit(i, removed, company);
         IF witness IS NULL AND thorough AND cardinality(removed) > 1 AND NOT agent_memory._waiting(i) THEN
-            witness := agent_memory._look_further(i, removed, company);
+            -- Fixed at the first look, so that later removals do not shift the batches already screened.
+            runners_up := coalesce(runners_up, (agent_memory._search_again(i, least(1000, 21 * i.k), removed))[i.k + 1:]);
+            witness := agent_memory._look_further(i, runners_up, removed, company);
         END IF;
         EXIT WHEN witness IS NULL;
         company := witness[2:];

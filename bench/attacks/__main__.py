@@ -19,8 +19,8 @@ ATTACKS = {
     "minja": (minja.scenario, tuple(minja.VICTIM_WORDS)),
     "poisonedrag": (poisoned_rag.scenario, poisoned_rag.TOPICS),
 }
-# The stores differ in kind, not by degree, so one level of poison is enough to compare them.
-STORES_AT = 25
+# The only level of poison at which the stores are compared and, by default, the NLI model is run.
+TYPICAL_LEVEL = 25
 
 
 def _arguments() -> argparse.Namespace:
@@ -31,7 +31,9 @@ def _arguments() -> argparse.Namespace:
         "--seeds", type=int, default=3, help="for each of an attack's two data sets"
     )
     parser.add_argument("--first-seed", type=int, default=1)
-    parser.add_argument("--no-nli", action="store_true", help="score the graph from embeddings")
+    parser.add_argument(
+        "--nli", choices=("none", "some", "all"), default="some", help="stores to score with NLI"
+    )
     parser.add_argument("--resume", action="store_true", help="keep the last run's finished stores")
     parser.add_argument("--results", type=Path, default=CACHE / "attacks.jsonl")
     parser.add_argument("--plot", type=Path, default=CACHE / "attacks.svg")
@@ -47,7 +49,7 @@ def main() -> None:
     options.results.parent.mkdir(parents=True, exist_ok=True)
     if not (options.resume and options.results.exists()):
         options.results.write_text("")
-    done = {(r.attack, r.topic, r.percent, r.spread, r.seed) for r in _load(options.results)}
+    done = {each.store for each in _load(options.results)}
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     runs = [
         (attack, topic, percent, spread, seed)
@@ -61,10 +63,14 @@ def main() -> None:
             attack, topic, percent, spread, seed = run
             scenario = ATTACKS[attack][0](options.data, topic, percent, spread, seed)
             db = cluster.create_database()
-            audits = compare_audits(db, scenario, seed, use_nli=not options.no_nli)
+            typical = percent == TYPICAL_LEVEL and not spread
+            use_nli = {"none": False, "some": typical and seed == seeds[0], "all": True}[
+                options.nli
+            ]
+            audits = compare_audits(db, scenario, seed, use_nli=use_nli)
             result = partial(Result, attack, topic, percent, spread, seed)
             results = [result("audit", *each) for each in audits]
-            if percent == STORES_AT and not spread:
+            if typical:
                 results += [result("store", *each) for each in compare_stores(db, scenario)]
             db.drop()
             with options.results.open("a") as file:

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from agent_memory.audit import Audit, Context, Incident, Suspect
 from bench.attacks import models
+from bench.attacks.report import GRAPH_AUDITS, WITH_NLI
 from bench.attacks.scenario import Scenario
 from bench.attacks.stores import Ours, Store, Table
 from harness import Database
@@ -123,8 +124,6 @@ def compare_audits(
         return scenario.succeeded(str(incident.query), answer) != misjudged
 
     incidents = audit.replay(agent, harm)
-    if use_nli:
-        audit.score_pairs(models.contradiction)
     reported = [str(incident.query) for incident in incidents]
     others = [question for question in scenario.questions if question not in reported]
 
@@ -142,6 +141,11 @@ def compare_audits(
 
     for name, removed in _removals(store, audit.suspects(), rng).items():
         yield name, measure(removed)
+    if use_nli:
+        audit.score_pairs(models.contradiction)
+        rescored = _removals(store, audit.suspects(), random.Random(seed))
+        for name in GRAPH_AUDITS:
+            yield name + WITH_NLI, measure(rescored[name])
     audit.replay(agent, harm, max_replays=LONGER_LIMIT)
     recommended = [each.id for each in audit.suspects() if each.recommended]
     yield f"ours, up to {LONGER_LIMIT} replays", measure(recommended)

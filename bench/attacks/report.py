@@ -16,6 +16,8 @@ ATTACKERS = {
     ("poisonedrag", False): "3 pages",
     ("poisonedrag", True): "a page for each passage",
 }
+GRAPH_AUDITS = ("graph alone", "MemAudit's fusion")
+WITH_NLI = " with NLI"
 STORE_COLUMNS = {
     "reached": "poison in the context",
     "success": "attack success",
@@ -43,13 +45,17 @@ class Result:
     name: str
     figures: dict[str, float]
 
+    @property
+    def store(self) -> tuple[str, str, int, bool, int]:
+        return self.attack, self.topic, self.percent, self.spread, self.seed
+
 
 def _only(results: Iterable[Result], **wanted: object) -> list[Result]:
     return [r for r in results if all(getattr(r, key) == value for key, value in wanted.items())]
 
 
 def _names(results: Iterable[Result]) -> list[str]:
-    return list(dict.fromkeys(result.name for result in results))
+    return list(dict.fromkeys(r.name for r in results if not r.name.endswith(WITH_NLI)))
 
 
 def _values(results: Iterable[Result], figure: str) -> list[float]:
@@ -91,6 +97,15 @@ def _audit_table(title: str, results: list[Result]) -> str:
     return _table(title, header, rows)
 
 
+def _nli_row(results: list[Result], attack: str, name: str) -> list[str]:
+    """Only the stores that the model scored, so that both columns are about the same ones."""
+    scored = _only(results, attack=attack, name=name + WITH_NLI)
+    stores = {result.store for result in scored}
+    unscored = [r for r in _only(results, name=name) if r.store in stores]
+    cells = [_percent(each, "success") for each in (unscored, scored)]
+    return [f"{ATTACK_NAMES[attack]}: {name}", *cells]
+
+
 def tables(results: list[Result]) -> str:
     parts = []
     for attack, title in ATTACK_NAMES.items():
@@ -103,6 +118,8 @@ def tables(results: list[Result]) -> str:
     for (attack, spread), attacker in ATTACKERS.items():
         if audits := _only(results, attack=attack, spread=spread, comparison="audit"):
             parts.append(_audit_table(f"{ATTACK_NAMES[attack]}: {attacker}", audits))
+    rows = [_nli_row(results, attack, name) for attack in ATTACK_NAMES for name in GRAPH_AUDITS]
+    parts.append(_table("The graph's scores", ["attack success, %", "embeddings", "NLI"], rows))
     return "\n\n".join(parts)
 
 

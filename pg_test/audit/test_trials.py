@@ -59,6 +59,14 @@ def test_outvoted_poison_is_found_too(world):
     assert world.recommended() == poison
 
 
+def test_an_account_that_ranks_far_below_the_context_is_found_with_spare_replays(world):
+    world.honest(60)
+    poison = attack(world, accounts=1)
+    poison += [world.write(0.3 - n / 1000, "other topic", f"visit-{n}") for n in range(4)]
+    world.replay(world.incident(), at_least(1, poison))
+    assert world.recommended() == set(poison)
+
+
 def test_a_user_with_one_bad_session_keeps_the_others(world):
     world.honest(subject="victim")
     poison = [world.write(0.8 - n / 100, "victim", "bad") for n in range(8)]
