@@ -69,7 +69,8 @@ BEGIN
     ELSE
         -- A write that commits while the first statement waits is seen by the second.
         PERFORM FROM agent_memory.memory_row m
-        WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false FOR UPDATE;
+        WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false
+        ORDER BY m.id FOR NO KEY UPDATE;
         targets := ARRAY(
             SELECT m.id FROM agent_memory.memory_row m
             WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false AND NOT m.blocked);

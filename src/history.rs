@@ -55,7 +55,7 @@ pub struct History {
     turn: Lock,
     /// The same in all but perhaps their trust.
     twins: Vec<Earlier>,
-    /// Those of its key that nothing supersedes yet.
+    /// Those of its key that nothing supersedes yet, locked against reviewers and `forget`.
     versions: Vec<Earlier>,
 }
 
@@ -65,10 +65,16 @@ impl History {
         let hash = repeat_hash(subject, write.content, write.key, Some(write.metadata), &write.parents);
         let claim = write.key.map_or(hash, |key| repeat_hash(subject, "", Some(key), None, &[]));
         let turn = Lock::new(Class::Claim, claim ^ write.caller.context.tenant, true);
+        let mut locked = Vec::new();
+        // Nobody waits for a row or a transaction during a turn, so turns cause no deadlocks.
         loop {
             turn.acquire();
             match twins(write, hash).and_then(|twins| Ok((twins, versions(write)?))) {
-                Ok((twins, versions)) => return Self { turn, twins, versions },
+                Ok((twins, versions)) if versions == locked => return Self { turn, twins, versions },
+                Ok((_, versions)) => {
+                    turn.release();
+                    locked = lock(versions);
+                }
                 Err(writer) => {
                     turn.release();
                     writer.wait();
@@ -77,7 +83,7 @@ impl History {
         }
     }
 
-    pub fn end_turn(self) {
+    pub fn end_turn(&self) {
         self.turn.release();
     }
 
@@ -96,18 +102,6 @@ impl History {
 
     pub fn twin(&self, trusted: bool) -> Option<&Earlier> {
         self.twins.iter().rfind(|twin| twin.live && twin.trusted == trusted)
-    }
-
-    /// Locks the versions against a reviewer. False if one got there first, and the write must look again.
-    pub fn lock_versions(&self, write: &Write) -> bool {
-        static LOCK: Statement = Statement::new(
-            "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) FOR NO KEY UPDATE",
-            &[spi::TIDS],
-        );
-        let tids: Vec<Tid> = self.versions.iter().map(|version| version.tid).collect();
-        tids.is_empty()
-            || (found_all(LOCK.run(&values![List(&tids)]).len() == tids.len())
-                && versions(write).is_ok_and(|now| now == self.versions))
     }
 
     /// A held write hides nothing trusted.
@@ -162,6 +156,16 @@ impl Earlier {
         Event { action: "repeat", memory, source: &self.source, held_because: None }.append(&write.caller);
         Some(row)
     }
+}
+
+/// Gives them back, or nothing if one has changed meanwhile.
+fn lock(versions: Vec<Earlier>) -> Vec<Earlier> {
+    static LOCK: Statement = Statement::new(
+        "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) ORDER BY id FOR NO KEY UPDATE",
+        &[spi::TIDS],
+    );
+    let tids: Vec<Tid> = versions.iter().map(|version| version.tid).collect();
+    if found_all(LOCK.run(&values![List(&tids)]).len() == tids.len()) { versions } else { Vec::new() }
 }
 
 /// A transaction that keeps its snapshot will never find what was committed after it, so it cannot look again.

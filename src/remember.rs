@@ -84,15 +84,14 @@ impl<'a> Write<'a> {
     }
 
     /// `None` if something changed under it.
-    fn attempt(&self, parents: &Parents, history: &History) -> Option<Row<'a>> {
-        let held_because = trust::held_because(self, parents, history);
+    fn attempt(&self, parents: &Parents) -> Option<Row<'a>> {
+        let history = History::take_turn(self);
+        let held_because = trust::held_because(self, parents, &history);
         let trusted = held_because.is_none();
         if let Some(twin) = history.twin(trusted) {
+            history.end_turn();
             // By the statement's time, so that its further repeats have nothing to extend.
             return twin.repeat(self, self.expiry(time::statement_start()));
-        }
-        if !history.lock_versions(self) {
-            return None;
         }
         let audience = Audience::new(self.tenant.id, self.caller.subject(), trusted);
         if !history.replaces(trusted) {
@@ -100,6 +99,7 @@ impl<'a> Write<'a> {
         }
         let id = ids::next_after(history.latest_version());
         let row = self.insert(id, held_because, parents);
+        history.end_turn();
         Event { action: "remember", memory: Some((id, trusted)), source: self.source_name, held_because }
             .append(&self.caller);
         if !parents.blocked {
@@ -186,10 +186,7 @@ fn remember(call: &Call) -> Value<'static> {
     scope::maintain(write.tenant.id);
     let parents = Parents::check(&write);
     loop {
-        let history = History::take_turn(&write);
-        let stored = write.attempt(&parents, &history);
-        history.end_turn();
-        if let Some(row) = stored {
+        if let Some(row) = write.attempt(&parents) {
             return call.row(&row.values());
         }
     }

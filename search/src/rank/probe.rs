@@ -9,12 +9,15 @@ use crate::segment::{Result, Store};
 use crate::vector::{dot, dot_bytes};
 use std::ops::Range;
 
+/// The first round scans this many memories, or this share of them if that is more.
 pub const FIRST_ROUND: usize = 6000;
-/// The best estimates that are watched, for each memory that is wanted, and at least.
+const FIRST_SHARE: usize = 20;
+/// The best estimates that are watched: so many for each memory that is wanted, and at least so many. Among more
+/// memories the best lie closer together, so a tenth of the square root of their number if that is more.
 const WATCHED_PER_WANTED: usize = 4;
 const FEWEST_WATCHED: usize = 64;
-/// A round that brings no more than one in this many of them is the last.
-const NEXT_TO_NOTHING: usize = 100;
+/// A round is the last if it brings no more than one of them for so many that are wanted.
+const NEXT_TO_NOTHING: usize = 25;
 
 struct Cluster {
     scanner: usize,
@@ -25,10 +28,12 @@ struct Cluster {
 pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) -> Result<()> {
     let mut clusters = nearest_first(store, scanners)?;
     let (mut rest, mut scanned) = (clusters.as_mut_slice(), 0);
-    let watched = (WATCHED_PER_WANTED * page.depth).max(FEWEST_WATCHED);
+    let total: usize =
+        scanners.iter().map(|one| one.allowed(0..one.part.segment.head.vectors as usize)).sum();
+    let watched = (WATCHED_PER_WANTED * page.depth).max(FEWEST_WATCHED).max(total.isqrt() / 10);
     while !rest.is_empty() {
         store.pause();
-        let goal = (scanned + scanned / 2).max(FIRST_ROUND);
+        let goal = (scanned + scanned / 2).max(FIRST_ROUND).max(total / FIRST_SHARE);
         let mut count = 0;
         while count < rest.len() && scanned < goal {
             scanned += scanners[rest[count].scanner].allowed(rest[count].ordinals.clone());
@@ -48,7 +53,7 @@ pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) ->
             page.candidates.select_nth_unstable_by(best, |a, b| b.estimate.total_cmp(&a.estimate));
         }
         let added = page.candidates[..best].iter().filter(|candidate| candidate.round == page.round).count();
-        if page.round > 1 && page.floor > Key::LOWEST && added <= watched / NEXT_TO_NOTHING {
+        if page.round > 1 && page.floor > Key::LOWEST && added <= page.depth / NEXT_TO_NOTHING {
             break;
         }
     }
