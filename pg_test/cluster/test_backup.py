@@ -52,13 +52,15 @@ def test_a_worker_that_visits_in_the_middle_of_a_restore_harms_nothing(origin, t
     restore = ["pg_restore", "--exit-on-error", "--dbname=store", dump]
     target.cluster.run(*restore, "--section=pre-data")
 
-    for part in (early, [line for line in data if line not in early]):
+    def load(entries):
         chosen = cluster.directory / "chosen.list"
-        chosen.write_text("\n".join(part))
+        chosen.write_text("\n".join(entries))
         target.cluster.run(*restore, "--use-list", chosen)
-        now = target.superuser.value("SELECT now()")
-        ran = "SELECT last_run > %s FROM agent_memory.reaper_status"
-        wait_until(lambda: target.superuser.value(ran, now))  # noqa: B023
+
+    load(early)
+    waits = "SELECT last_error ~ 'waiting for a restore' FROM agent_memory.reaper_status"
+    wait_until(lambda: target.superuser.value(waits))
+    load(line for line in data if line not in early)
     snapshot.assert_kept_in(target)
 
 
