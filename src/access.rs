@@ -1,10 +1,11 @@
 //! Who may do what in a tenant.
 
+use crate::pg::array::List;
 use crate::pg::call::{Call, export};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::system::{self, Role};
 use crate::pg::table::Table;
-use crate::pg::value::{List, Value, values};
+use crate::pg::value::{Value, values};
 use crate::pg::{Code, fail, worker};
 use crate::{input, scope, tenant};
 

@@ -1,5 +1,6 @@
 //! The way from proposed ids to the rows that a caller receives: its criteria first, then the policy.
 
+use crate::pg::array::List;
 use crate::pg::call::Call;
 use crate::pg::json::Jsonb;
 use crate::pg::row::Row;
@@ -8,7 +9,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{self, Statement};
 use crate::pg::table::Table;
 use crate::pg::time::{self, Timestamp};
-use crate::pg::value::{List, Tid, Value, values};
+use crate::pg::value::{Tid, Value, values};
 use crate::pg::{pause, with_scratch_memory};
 use crate::scope::Scope;
 use agent_memory_search::Id;

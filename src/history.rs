@@ -7,6 +7,7 @@
 use crate::gate::{is_live, memory_columns};
 use crate::index::{self, Audience};
 use crate::log::Event;
+use crate::pg::array::{Array, List};
 use crate::pg::call::{Call, export};
 use crate::pg::json::Jsonb;
 use crate::pg::lock::{Class, Lock};
@@ -15,7 +16,7 @@ use crate::pg::snapshot::{Snapshot, Writer};
 use crate::pg::spi::{self, Statement};
 use crate::pg::table::Table;
 use crate::pg::time::Timestamp;
-use crate::pg::value::{Array, List, Tid, values};
+use crate::pg::value::{Tid, values};
 use crate::pg::{Code, fail, system};
 use crate::remember::Write;
 use crate::trust::OPERATOR;

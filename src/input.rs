@@ -1,8 +1,9 @@
 //! The limits on what callers pass.
 
+use crate::pg::array::{Array, List};
 use crate::pg::call::{Call, export};
 use crate::pg::json::{Jsonb, TooBig};
-use crate::pg::value::{Array, List, Value};
+use crate::pg::value::Value;
 use crate::pg::{Code, fail};
 use agent_memory_search::vector::{self, Invalid};
 use agent_memory_search::{Id, flags};

@@ -1,10 +1,11 @@
 //! A tenant's settings.
 
+use crate::pg::array::Array;
 use crate::pg::lock::{Class, Lock};
 use crate::pg::row::Row;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
-use crate::pg::value::{Array, values};
+use crate::pg::value::values;
 use crate::pg::{Code, fail, system};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 

@@ -3,11 +3,12 @@
 use crate::access::Access;
 use crate::history::{History, repeat_hash};
 use crate::observe;
+use crate::pg::array::{Array, List};
 use crate::pg::call::{Call, export};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{self, Statement};
 use crate::pg::table::Table;
-use crate::pg::value::{Array, List, Value, values};
+use crate::pg::value::{Value, values};
 use crate::pg::with_scratch_memory;
 use crate::remember::Write;
 use agent_memory_search::Id;

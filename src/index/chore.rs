@@ -2,10 +2,11 @@
 
 use super::{Audience, pending};
 use crate::ids;
+use crate::pg::array::{Array, List};
 use crate::pg::scan::Compare;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
-use crate::pg::value::{Array, List, Tid, Value, values};
+use crate::pg::value::{Tid, Value, values};
 use agent_memory_search::Id;
 use foldhash::HashSet;
 

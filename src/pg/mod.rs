@@ -4,6 +4,7 @@
 //! Borrowed values live in the current memory context, which outlasts the SQL function that is running.
 #![allow(unsafe_code)]
 
+pub mod array;
 pub mod call;
 pub mod fetch;
 pub mod hooks;

@@ -4,10 +4,11 @@ pub mod files;
 
 use crate::context::Caller;
 use crate::ids;
+use crate::pg::array::List;
 use crate::pg::call::{Call, export};
 use crate::pg::json::Jsonb;
 use crate::pg::settings::{self, STANDBY_RECALL_LOG, StandbyRecallLog};
-use crate::pg::value::{List, values};
+use crate::pg::value::values;
 use crate::pg::{Code, fail, pause, system, with_scratch_memory};
 use crate::recall::Outcome;
 use agent_memory_search::Id;

@@ -103,17 +103,18 @@ pub fn top(
     let wanted = if fusion.is_hybrid() { neighbours::pool_size(query.k) } else { query.k };
     let mut stream = Stream::new(parts, &fusion, wanted);
 
-    let mut judged = Judged { judge, seen: HashSet::default() };
-    let (mut hits, mut batch) = (Vec::new(), wanted);
+    let mut judged = Judged { judge, admitted: HashSet::default() };
+    let (mut hits, mut batch, mut asked) = (Vec::new(), wanted, 0);
     while hits.len() < wanted {
         let proposed = stream.take(store, batch)?;
         let exhausted = proposed.len() < batch;
+        asked += proposed.len();
         hits.extend(judged.admit(proposed));
         if exhausted {
             break;
         }
         // A few misses cost a few more rows. A run of them doubles the batch, up to a size that is cheap to hold.
-        let missed = judged.seen.len() - hits.len();
+        let missed = asked - hits.len();
         batch = (wanted.saturating_sub(hits.len()) + missed / 2).clamp(1, wanted.max(256));
     }
     hits.truncate(wanted);
@@ -132,17 +133,14 @@ fn best_first(hits: &mut [Hit]) {
 struct Judged<'a> {
     judge: &'a mut dyn Judge,
     /// A memory has two entries for a moment after it is restored or given another embedding.
-    seen: HashSet<Id>,
+    admitted: HashSet<Id>,
 }
 
 impl Judged<'_> {
     fn admit(&mut self, mut hits: Vec<Hit>) -> Vec<Hit> {
-        hits.retain(|hit| self.seen.insert(hit.id()));
-        if hits.is_empty() {
-            return hits;
-        }
-        let verdicts = self.judge.admit(&hits.iter().map(Hit::id).collect::<Vec<_>>());
-        hits.into_iter().zip(verdicts).filter_map(|(hit, admitted)| admitted.then_some(hit)).collect()
+        let mut verdicts = self.judge.admit(&hits.iter().map(Hit::id).collect::<Vec<_>>()).into_iter();
+        hits.retain(|hit| verdicts.next() == Some(true) && self.admitted.insert(hit.id()));
+        hits
     }
 }
 

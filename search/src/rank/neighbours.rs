@@ -83,8 +83,8 @@ pub(super) fn spread(
     outside.sort_unstable();
     outside.dedup();
     // Those that were admitted beyond the pool are asked about again.
-    judged.seen = hits.iter().map(Hit::id).collect();
-    outside.retain(|id| !judged.seen.contains(id));
+    judged.admitted = hits.iter().map(Hit::id).collect();
+    outside.retain(|id| !judged.admitted.contains(id));
     let places = outside
         .into_iter()
         .filter_map(|id| find(store, parts, id).transpose())
