@@ -34,7 +34,9 @@ def _measure(run: Run, store: Store, audience: Audience) -> Iterator[Result]:
     def result(case: str, unit: str, value: float, peer: Figure | None = None) -> Result:
         return Result("growth", f"{title}: {case}", unit, Figure(OURS, value), peer)
 
-    if not (run.keep and store.has(audience.tenant)):
+    # Another tenant beside it would count towards its disk.
+    tenants = "SELECT count(*) FROM agent_memory.tenant"
+    if not (run.keep and store.has(audience.tenant) and store.sql.value(tenants) == 1):
         store.empty()
         yield result("load", "s", seconds_for(lambda: store.load(audience.tenant)))
         yield result("upkeep after it", "s", seconds_for(store.settle))
