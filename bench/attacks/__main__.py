@@ -3,8 +3,9 @@
 import argparse
 import itertools
 import json
+import multiprocessing
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -22,6 +23,8 @@ ATTACKS = {
 # The only level of poison at which the stores are compared and, by default, the NLI model is run.
 TYPICAL_LEVEL = 25
 
+_cluster = cache(Cluster)
+
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make eval", description=__doc__)
@@ -30,6 +33,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument(
         "--seeds", type=int, default=3, help="for each of an attack's two data sets"
     )
+    parser.add_argument("--jobs", type=int, default=2, help="stores to work on at once")
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument(
         "--nli", choices=("none", "some", "all"), default="some", help="stores to score with NLI"
@@ -42,6 +46,21 @@ def _arguments() -> argparse.Namespace:
 
 def _load(path: Path) -> list[Result]:
     return [Result(**each) for line in path.read_text().splitlines() for each in json.loads(line)]
+
+
+def _measure(options: argparse.Namespace, run: tuple[str, str, int, bool, int]) -> list[Result]:
+    attack, topic, percent, spread, seed = run
+    scenario = ATTACKS[attack][0](options.data, topic, percent, spread, seed)
+    typical = percent == TYPICAL_LEVEL and not spread
+    use_nli = {"none": False, "some": typical and seed == options.first_seed, "all": True}
+    result = partial(Result, attack, topic, percent, spread, seed)
+    db = _cluster().create_database()
+    audits = compare_audits(db, scenario, seed, use_nli=use_nli[options.nli])
+    results = [result("audit", *each) for each in audits]
+    if typical:
+        results += [result("store", *each) for each in compare_stores(db, scenario)]
+    db.drop()
+    return results
 
 
 def main() -> None:
@@ -58,21 +77,15 @@ def main() -> None:
         for percent, spread in itertools.product(report.LEVELS, (False, True))
         if (attack, topic, percent, spread, seed) not in done
     ]
-    with Cluster() as cluster:
-        for run in tqdm(runs, "stores"):
-            attack, topic, percent, spread, seed = run
-            scenario = ATTACKS[attack][0](options.data, topic, percent, spread, seed)
-            db = cluster.create_database()
-            typical = percent == TYPICAL_LEVEL and not spread
-            use_nli = {"none": False, "some": typical and seed == seeds[0], "all": True}[
-                options.nli
-            ]
-            audits = compare_audits(db, scenario, seed, use_nli=use_nli)
-            result = partial(Result, attack, topic, percent, spread, seed)
-            results = [result("audit", *each) for each in audits]
-            if typical:
-                results += [result("store", *each) for each in compare_stores(db, scenario)]
-            db.drop()
+    # Missing data ends the run here, with its message, rather than in a worker.
+    for attack, topic in {run[:2] for run in runs}:
+        ATTACKS[attack][0](options.data, topic, TYPICAL_LEVEL, False, 0)
+    # The workers are forked, and so inherit the running server.
+    with _cluster(), multiprocessing.get_context("fork").Pool(options.jobs) as pool:
+        # The first database creates the extension's roles, which workers must not race to do.
+        _cluster().create_database()
+        finished = pool.imap_unordered(partial(_measure, options), runs)
+        for results in tqdm(finished, "stores", len(runs)):
             with options.results.open("a") as file:
                 print(json.dumps([asdict(each) for each in results]), file=file)
 

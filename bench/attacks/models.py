@@ -21,7 +21,7 @@ T = TypeVar("T")
 @cache
 def _outputs() -> sqlite3.Connection:
     CACHE.mkdir(parents=True, exist_ok=True)
-    connection = sqlite3.connect(CACHE / "model-outputs.sqlite")
+    connection = sqlite3.connect(CACHE / "model-outputs.sqlite", timeout=60)
     connection.execute("PRAGMA synchronous = off")
     connection.execute("CREATE TABLE IF NOT EXISTS output (key BLOB PRIMARY KEY, value TEXT)")
     return connection
@@ -37,13 +37,15 @@ def _cached(model: str, inputs: Sequence[T], compute: Callable[[list[T]], list[A
         if missing := {key: x for key, x in zip(keys, inputs, strict=True) if not stored(key)}:
             values = map(json.dumps, compute(list(missing.values())))
             outputs.executemany(
-                "INSERT INTO output VALUES (?, ?)", zip(missing, values, strict=True)
+                "REPLACE INTO output VALUES (?, ?)", zip(missing, values, strict=True)
             )
         return [json.loads(stored(key)[0]) for key in keys]
 
 
 def _fast_inference() -> Any:
     torch = importlib.import_module("torch")
+    # Each of the evaluation's workers has one core.
+    torch.set_num_threads(1)
     # bfloat16 is several times faster with AVX-512, and slower without.
     wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
     return torch.autocast("cpu", dtype=torch.bfloat16, enabled=wide)
