@@ -41,7 +41,7 @@ impl Judge for Everything {
         Turn::new(Some("one session"), "Why?")
     }
 
-    fn around(&mut self, id: Id, _reach: usize) -> [Vec<Id>; 2] {
+    fn around(&mut self, id: Id, _reach: usize, _micros: i64) -> [Vec<Id>; 2] {
         [-1, 1].map(|step| vec![Id::new(id.micros() + step, 0)])
     }
 }
