@@ -94,6 +94,9 @@ def test_memory_is_flat_over_many_calls(db):
         with raises("", "context"):
             bot.call("list")
 
+    # The cache of stems grows to 32,768 words and then starts again, so fill it first.
+    for first in range(0, 40_000, 4_000):
+        bot.call("recall", " ".join(f"word{n}" for n in range(first, first + 4_000)), **ANN)
     calls, warm_up = soak(10_000, 1_000_000), 300
     for number in range(warm_up):
         ten_calls(number)

@@ -1,11 +1,17 @@
 """The pytest fixtures. pyproject.toml loads them for every test directory."""
 
+import signal
 from collections.abc import Iterator
 
 import pytest
 from psycopg import sql
 
 from harness import Cluster, Database
+
+
+def pytest_configure() -> None:
+    # As for Ctrl-C, so that a terminated run still removes its clusters.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
