@@ -166,7 +166,9 @@ BEGIN
             MESSAGE = format('tenant "%s" has %s dimensions, and the export %s', tenant, dimensions, settings.dimensions),
             HINT = 'Create the tenant without dimensions: it takes those of the export.';
     END IF;
-    PERFORM agent_memory._unit_vector(e.vector, settings.dimensions) FROM agent_memory.memory_embedding e WHERE e.tenant_id = t;
+    -- Counted, because PERFORM holds every row of its result in memory.
+    PERFORM count(agent_memory._unit_vector(e.vector, settings.dimensions))
+    FROM agent_memory.memory_embedding e WHERE e.tenant_id = t;
 
     PERFORM agent_memory._check_tenant_settings(settings.dimensions, settings.language);
     UPDATE agent_memory.tenant x SET
