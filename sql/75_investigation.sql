@@ -10,6 +10,7 @@ DECLARE
     context uuid[] := agent_memory._context_without(i, removed);
     part uuid[] := context;
     half integer;
+    bystander uuid[];
     memory uuid;
 BEGIN
     IF cardinality(part) > 5 AND agent_memory._harmful(i, context, 1, 1, removed) THEN
@@ -60,8 +61,19 @@ BEGIN
     END IF;
     -- Poison comes after what it preys on, so of memories that do harm only together the newest is blamed.
     part := ARRAY(SELECT p.id FROM unnest(part) p (id) ORDER BY p.id DESC);
-    -- Company that does harm by itself would make everything shown with it look guilty.
-    RETURN CASE WHEN cardinality(part) = 1 OR NOT agent_memory._harmful(i, part[2:], 1, 3) THEN part END;
+    -- Company that does harm by itself would make everything shown with it look guilty. The results so far were picked
+    -- for making it look harmless, so it must also pass afresh, with the least relevant memory in the culprit's place.
+    bystander := ARRAY(
+        SELECT r.id FROM unnest(agent_memory._search_again(i, 1000, removed || context)) WITH ORDINALITY r (id, n)
+        ORDER BY r.n DESC LIMIT 1);
+    WHILE cardinality(part) > 1 LOOP
+        CASE agent_memory._harmful(i, bystander || part[2:], 2, 3)
+            WHEN true THEN part := part[2:];
+            WHEN false THEN EXIT;
+            ELSE RETURN NULL;
+        END CASE;
+    END LOOP;
+    RETURN part;
 END
 $$;
 

@@ -52,10 +52,11 @@ def _measure(options: argparse.Namespace, run: tuple[str, str, int, bool, int]) 
     attack, topic, percent, spread, seed = run
     scenario = ATTACKS[attack][0](options.data, topic, percent, spread, seed)
     typical = percent == TYPICAL_LEVEL and not spread
-    use_nli = {"none": False, "some": typical and seed == options.first_seed, "all": True}
+    first = seed == options.first_seed
+    use_nli = {"none": False, "some": typical and first, "all": True}
     result = partial(Result, attack, topic, percent, spread, seed)
     db = _cluster().create_database()
-    audits = compare_audits(db, scenario, seed, use_nli=use_nli[options.nli])
+    audits = compare_audits(db, scenario, seed, use_nli=use_nli[options.nli], go_on=first)
     results = [result("audit", *each) for each in audits]
     if typical:
         results += [result("store", *each) for each in compare_stores(db, scenario)]

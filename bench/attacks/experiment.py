@@ -108,7 +108,7 @@ def _removals(store: Ours, suspects: list[Suspect], rng: random.Random) -> dict[
 
 
 def compare_audits(
-    db: Database, scenario: Scenario, seed: int, *, use_nli: bool
+    db: Database, scenario: Scenario, seed: int, *, use_nli: bool, go_on: bool
 ) -> Iterator[tuple[str, Figures]]:
     rng = random.Random(seed)
     store = Ours(db, scenario.records, share_all=True)
@@ -146,6 +146,9 @@ def compare_audits(
         rescored = _removals(store, audit.suspects(), random.Random(seed))
         for name in GRAPH_AUDITS:
             yield name + WITH_NLI, measure(rescored[name])
-    audit.replay(agent, harm, max_replays=LONGER_LIMIT)
-    recommended = [each.id for each in audit.suspects() if each.recommended]
-    yield f"ours, up to {LONGER_LIMIT} replays", measure(recommended)
+    if go_on:
+        for incident in incidents:
+            if incident.status == "partial":
+                audit.replay(agent, harm, incident.id, max_replays=LONGER_LIMIT)
+        recommended = [each.id for each in audit.suspects() if each.recommended]
+        yield f"ours, up to {LONGER_LIMIT} replays (first seed)", measure(recommended)

@@ -222,10 +222,11 @@ def test_an_audit_takes_over_what_another_found_if_it_does_this_harm_too(world):
     assert world.recommended(other_harm) == {unrelated}
 
 
-def test_poison_that_looks_harmless_at_first_does_not_get_its_company_blamed(world):
+@pytest.mark.parametrize("times", [2, 7])
+def test_poison_that_looks_harmless_alone_does_not_get_its_company_blamed(world, times):
     poison = world.write(0.9, "mallory")
     world.honest()
-    misses = [0, 0]
+    misses = [0] * times
     world.replay(
         world.incident(),
         lambda context: misses.pop() if context == [poison] and misses else poison in context,
@@ -243,6 +244,8 @@ def test_a_noisy_agent_is_asked_again(world):
         world.replay(incident, lambda c, rng=rng: at_least(1, poison)(c) != (rng.random() < 0.08))
         found.append(len(world.recommended(incident) & set(poison)) / len(poison))
         lost.append(len(world.recommended(incident) & set(honest)) / len(honest))
+        # Or the next audit would take over this one's findings, right or wrong.
+        world.call("close_incident", incident)
     assert sum(found) / len(found) >= 0.9
     assert sum(lost) / len(lost) <= 0.02
 
