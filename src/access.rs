@@ -9,8 +9,6 @@ use crate::pg::value::{Value, values};
 use crate::pg::{Code, fail, worker};
 use crate::{input, scope, tenant};
 
-const ALL_TENANTS: i64 = 0;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     Agent,
@@ -42,7 +40,7 @@ fn granted(role: Role, tenant: i64, snapshot: &Snapshot) -> Vec<Access> {
     let table = Table::read(c"access_grant");
     let mut scan = table.scan(c"access_grant_pkey", snapshot);
     let (grantee_column, mut has) = (table.column(c"role"), [false; 4]);
-    for level in [tenant, ALL_TENANTS] {
+    for level in [tenant, tenant::ALL_TENANTS] {
         scan.seek(&values![level]).for_each(|row| {
             let grantee = Role(row.get(grantee_column));
             let is_still_that_role = || {

@@ -7,11 +7,11 @@ use crate::pg::table::Table;
 use crate::pg::time::Timestamp;
 use crate::pg::value::{Interval, Value, values};
 use crate::pg::{Code, fail};
+use crate::tenant::ALL_TENANTS;
 
 const DEFAULT_TTL: Interval = Interval::days(30);
 /// '1000 years', as PostgreSQL compares intervals.
 const FOR_EVER: Interval = Interval::days(360_000);
-const ALL_TENANTS: i64 = 0;
 const BUILT_IN: i64 = -1;
 
 pub struct Source {

@@ -9,6 +9,9 @@ use crate::pg::value::values;
 use crate::pg::{Code, fail, system};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+/// The id under which grants and sources for every tenant are kept.
+pub const ALL_TENANTS: i64 = 0;
+
 pub struct Tenant {
     pub id: i64,
     pub dimensions: Option<i32>,

@@ -1,7 +1,6 @@
 //! The memories that this transaction has added. They are indexed together, when it commits or recalls.
 
-use super::segments::{self, Size};
-use super::{Audience, build, chore, upkeep};
+use super::{Audience, build, chore, segments, upkeep};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::{shared, system, with_scratch_memory};
 use crate::tenant::Tenant;
@@ -96,7 +95,7 @@ pub fn flush(committing: bool) {
             let latest = Snapshot::latest();
             let Some(tenant) = Tenant::find(audience.tenant, &latest) else { return };
             build::index(&tenant, &audience, ids, &Snapshot::moving(), false);
-            let weights: Vec<usize> = segments::sizes(&audience).into_iter().map(Size::weight).collect();
+            let weights = segments::weights(&audience);
             if merge::choose(&weights, MAX_WEIGHT).is_empty() {
                 return;
             }

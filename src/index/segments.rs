@@ -62,6 +62,10 @@ pub fn sizes(audience: &Audience) -> Vec<Size> {
     read(std::slice::from_ref(audience), &Snapshot::moving(), Size::of)
 }
 
+pub fn weights(audience: &Audience) -> Vec<usize> {
+    sizes(audience).into_iter().map(Size::weight).collect()
+}
+
 pub fn stored(audience: &Audience, snapshot: &Snapshot) -> Vec<Stored> {
     read(std::slice::from_ref(audience), snapshot, |row| Stored {
         tid: row.tid(),

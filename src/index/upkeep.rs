@@ -88,7 +88,7 @@ pub fn tend(audience: &Audience, depth: Depth) -> Tended {
     if let Some(tenant) = Tenant::find(audience.tenant, &snapshot) {
         build::index(&tenant, audience, ids, &snapshot, depth == Depth::Routine);
     }
-    let weights_now: Vec<usize> = segments::sizes(audience).into_iter().map(segments::Size::weight).collect();
+    let weights_now = segments::weights(audience);
     if !weights_now.is_empty() && (unfinished || !merge::choose(&weights_now, MAX_WEIGHT).is_empty()) {
         chore::leave(audience, &[], false);
     }
