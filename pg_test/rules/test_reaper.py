@@ -41,6 +41,15 @@ def wait_for_rows(db, expected):
     wait_until(lambda: count(db) == expected)
 
 
+def launcher(server):
+    # A new connection each time: on PostgreSQL 15, a postmaster that was busy when a worker ended
+    # may sleep for a minute before it restarts that worker, unless a client wakes it.
+    with server.connect() as connection:
+        return connection.value(
+            "SELECT max(pid) FROM pg_stat_activity WHERE backend_type = 'agent_memory launcher'"
+        )
+
+
 def test_it_finds_every_database_and_tenant(new_db):
     new_db(extension=False)
     databases = [new_db(), new_db(name='odd "name" база')]
@@ -133,10 +142,9 @@ def test_a_databases_own_defaults_do_not_stop_it(server, new_db):
 def test_it_goes_on_after_the_launcher_is_ended_and_after_a_restart(server, new_db):
     db = new_db()
     tenant = Tenant(db)
-    launcher = db.superuser.value(
-        "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'agent_memory%launcher'"
-    )
-    os.kill(launcher, signal.SIGTERM)
+    ended = wait_until(lambda: launcher(server))
+    os.kill(ended, signal.SIGTERM)
+    wait_until(lambda: launcher(server) not in (None, ended))
     tenant.agent.remember("note", ttl=timedelta(seconds=1))
     wait_for_rows(db, 0)
 
