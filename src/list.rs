@@ -1,7 +1,8 @@
 //! `list`: the caller's audience, newest first.
 
 use crate::gate::{Criteria, Gate, is_live};
-use crate::index::Audience;
+use crate::index::store::Storage;
+use crate::index::{self, Audience};
 use crate::pg::call::{Call, export};
 use crate::pg::row::Row;
 use crate::pg::scan::Compare;
@@ -13,16 +14,21 @@ use crate::scope::Scope;
 use crate::tenant::Tenant;
 use crate::{input, spool};
 use agent_memory_search::Id;
-use agent_memory_search::rank::Judge;
+use agent_memory_search::filter::{Condition, Filter};
+use agent_memory_search::rank::{self, Judge};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 const MAX_IDS: usize = 100_000;
+/// Batches grow while the gate turns their memories away, up to 1 MiB of ids.
+const MAX_BATCH: usize = 1 << 16;
 /// With more keys under a prefix than this for each one wanted, walking from the newest finds them sooner.
 const KEYS_PER_WANTED: usize = 50;
 
 struct Search<'a> {
     audiences: Vec<Audience>,
     criteria: &'a Criteria<'a>,
+    /// What the index can tell of the filter.
+    conditions: Vec<Condition>,
     table: &'a Table,
     snapshot: &'a Snapshot,
 }
@@ -30,6 +36,16 @@ struct Search<'a> {
 impl Search<'_> {
     /// The newest `count` before an id that look like matches, newest last.
     fn newest(&self, before: Id, count: usize) -> Vec<Id> {
+        if self.conditions.is_empty() {
+            return self.walk(before, count);
+        }
+        let (segments, storage) =
+            (index::segments::open_all(&self.audiences, self.snapshot), Storage::open());
+        let mut reader = storage.reader(self.audiences[0].tenant, self.snapshot);
+        index::sound(rank::newest(&mut reader, segments, &self.conditions, before, count))
+    }
+
+    fn walk(&self, before: Id, count: usize) -> Vec<Id> {
         let (mut scan, mut ids) = (self.table.scan(c"memory_row_newest", self.snapshot), Vec::new());
         for audience in &self.audiences {
             scan.seek_where(
@@ -94,11 +110,16 @@ fn list(call: &Call) {
     let k = input::k(call.optional(4));
     let mut before = call.optional(5).unwrap_or(Id([0xff; 16]));
 
+    let conditions = criteria.filter.as_ref().map(Filter::conditions).unwrap_or_default();
+    if !conditions.is_empty() {
+        index::pending::flush(false);
+    }
     let snapshot = Snapshot::statement();
     let (tenant, table) = (Tenant::get(scope.tenant, &snapshot), Table::read(c"memory_row"));
     let search = Search {
         audiences: Audience::seen_in(&scope),
         criteria: &criteria,
+        conditions,
         table: &table,
         snapshot: &snapshot,
     };
@@ -107,12 +128,13 @@ fn list(call: &Call) {
     if let Some(ids) = ids.or_else(|| search.by_key(KEYS_PER_WANTED * k.max(100))) {
         _ = admit(&mut gate, &ids[..ids.partition_point(|id| *id < before)], &mut shown, k);
     } else {
+        let mut count = k;
         loop {
-            let batch = search.newest(before, k);
-            if admit(&mut gate, &batch, &mut shown, k).is_break() || batch.len() < k {
+            let batch = search.newest(before, count);
+            if admit(&mut gate, &batch, &mut shown, k).is_break() || batch.len() < count {
                 break;
             }
-            before = batch[0];
+            (before, count) = (batch[0], MAX_BATCH.min(4 * count));
         }
     }
     spool::record(

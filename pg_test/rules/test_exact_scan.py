@@ -77,6 +77,15 @@ class Comparison:
     def rewrite_the_tables(self):
         self.db.superuser.execute("VACUUM FULL agent_memory.memory_embedding")
 
+    def compare_pages(self):
+        options, passes = self.writer.condition()
+        if "sources" not in options:
+            expected = sorted(ids(filter(passes, self.entries)), reverse=True)
+            k = int(self.random.choice([1, 30, 1000]))
+            first = ids(self.tenant.sandbox.list(**options, k=k))
+            second = ids(self.tenant.sandbox.list(**options, k=k, before=min(first, default=None)))
+            assert first + second == expected[: 2 * k], options
+
     def compare(self, by_word, by_vector):
         held_too = self.random.random() < 0.3
         reader = self.tenant.sandbox if held_too else self.tenant.agent
@@ -130,6 +139,7 @@ def test_recall_agrees_with_an_exact_scan(db, dimensions, size):
             step()
             for by_word, by_vector in [(1, 0), (0, 1), (0, 1), (1, 1)] * 2:
                 run.compare(by_word, by_vector)
+            run.compare_pages()
             assert db.admin.call("verify_index", "acme") == [], step.__name__
     assert np.mean(run.shares_of_nearest) >= 0.99
 
@@ -141,6 +151,7 @@ def test_an_audience_large_enough_to_be_clustered(db):
         step()
         for by_word, by_vector in [(1, 0), (0, 1), (0, 1), (0, 1), (1, 1)] * 4:
             run.compare(by_word, by_vector)
+            run.compare_pages()
     assert np.mean(run.shares_of_nearest) >= 0.99
 
 

@@ -65,3 +65,15 @@ def test_all_conditions_apply_together(agent):
     assert contents(agent.list(ids=both, before=two.id)) == ["one"]
     assert agent.list(ids=[one.id], key="k/2") == agent.list(key="k/1", key_prefix="x") == []
     assert agent.list(key="k/1", before=one.id) == agent.list(key="k/1", filter={"n": 2}) == []
+
+
+def test_a_filtered_page_reads_only_the_rows_that_match(agent):
+    with agent.connection.transaction():
+        wanted = agent.remember("rare", metadata={"topic": "os"}).id
+        agent.fill(2000)
+        assert ids(agent.list(filter={"topic": "os"})) == [wanted]
+    read = "SELECT pg_stat_get_xact_tuples_fetched('agent_memory.memory_row_newest'::regclass)"
+    with agent.connection.transaction():
+        before = agent.connection.value(read)
+        assert ids(agent.list(filter={"topic": "os"})) == [wanted]
+        assert agent.connection.value(read) == before

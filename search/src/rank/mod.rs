@@ -3,6 +3,7 @@
 mod bm25;
 mod fusion;
 mod neighbours;
+mod newest;
 mod page;
 mod probe;
 mod scan;
@@ -17,6 +18,7 @@ use fusion::Fusion;
 use stream::Stream;
 
 pub use neighbours::Turn;
+pub use newest::newest;
 
 pub struct Query<'a> {
     pub words: Option<&'a [QueryTerm]>,
@@ -95,7 +97,7 @@ pub fn top(
     segments: Vec<Segment>,
     query: &Query,
 ) -> Result<Vec<Hit>> {
-    let mut parts = narrow(store, segments, query.conditions)?;
+    let mut parts = parts(store, segments, query.conditions)?;
     if let Some(words) = query.words {
         bm25::score(store, &mut parts, words)?;
     }
@@ -144,26 +146,30 @@ impl Judged<'_> {
     }
 }
 
-fn narrow(store: &mut dyn Store, mut segments: Vec<Segment>, conditions: &[Condition]) -> Result<Vec<Part>> {
+fn parts(store: &mut dyn Store, mut segments: Vec<Segment>, conditions: &[Condition]) -> Result<Vec<Part>> {
     segments.sort_by_key(|segment| segment.head.newest);
     let mut parts = Vec::with_capacity(segments.len());
     let mut first = 0;
     for segment in segments {
-        let mut allowed = segment.removals.as_ref().map(Bits::complement);
-        for condition in conditions {
-            let mut meeting = Bits::none(segment.memories());
-            for terms in condition.iter().filter(|terms| !terms.is_empty()) {
-                segment
-                    .postings(store, terms, |run| run.iter().for_each(|one| meeting.insert(one.ordinal())))?;
-            }
-            if let Some(so_far) = &allowed {
-                meeting.keep(so_far);
-            }
-            allowed = Some(meeting);
-        }
-        let memories = segment.memories() as u32;
+        let (allowed, memories) = (narrow(store, &segment, conditions)?, segment.memories() as u32);
         parts.push(Part { segment, first, allowed, keyword: Vec::new() });
         first += memories;
     }
     Ok(parts)
+}
+
+/// The segment's memories that are not removed and meet the conditions; `None` for all.
+fn narrow(store: &mut dyn Store, segment: &Segment, conditions: &[Condition]) -> Result<Option<Bits>> {
+    let mut allowed = segment.removals.as_ref().map(Bits::complement);
+    for condition in conditions {
+        let mut meeting = Bits::none(segment.memories());
+        for terms in condition.iter().filter(|terms| !terms.is_empty()) {
+            segment.postings(store, terms, |run| run.iter().for_each(|one| meeting.insert(one.ordinal())))?;
+        }
+        if let Some(so_far) = &allowed {
+            meeting.keep(so_far);
+        }
+        allowed = Some(meeting);
+    }
+    Ok(allowed)
 }
