@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 
 type Decimal<'a> = (i8, (usize, &'a str, &'a str));
 
-/// Finds a scalar among many at once, so that two long arrays cost their sum and not their product.
+/// Finds a scalar among many at once, for `$in`.
 #[derive(Debug)]
 pub struct Set<'a> {
     numbers: HashSet<Decimal<'a>>,

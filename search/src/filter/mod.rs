@@ -6,6 +6,7 @@ mod terms;
 use compare::{Set, equal, order};
 use serde_json::{Map, Value};
 use std::cmp::Ordering;
+use terms::ByTerm;
 
 pub use terms::{Condition, metadata_terms};
 
@@ -92,13 +93,14 @@ impl Test<'_> {
                 members.iter().all(|(name, test)| test.passes(value.and_then(|v| v.get(name)), pause))
             }
             Self::Elements(tests) => value.and_then(Value::as_array).is_some_and(|all| {
-                let set = (tests.len() > 4).then(|| Set::new(all));
-                tests.iter().all(|test| match (test, &set) {
-                    (Self::Equal(wanted), Some(set)) => set.contains(wanted),
-                    _ => {
-                        pause();
-                        all.iter().any(|one| test.passes(Some(one), pause))
-                    }
+                let by_term = (tests.len() > 4).then(|| ByTerm::new(all));
+                tests.iter().all(|test| {
+                    pause();
+                    let passes = |one| test.passes(Some(one), pause);
+                    by_term
+                        .as_ref()
+                        .and_then(|index| index.any(test, passes))
+                        .unwrap_or_else(|| all.iter().any(passes))
                 })
             }),
             Self::All(tests) => tests.iter().all(|test| test.passes(value, pause)),
@@ -163,6 +165,17 @@ mod tests {
         for text in failing {
             assert!(!Filter::parse(&json(text)).unwrap().matches(&metadata, || ()), "{text}");
         }
+    }
+
+    #[test]
+    fn long_arrays_match_element_by_element() {
+        let items =
+            |item: fn(i32) -> Value| serde_json::json!({"a": (0..20_000).map(item).collect::<Vec<_>>()});
+        let metadata = items(|n| serde_json::json!({"kind": "part", "n": n, "twice": 2 * n}));
+        let passes = |filter: Value| Filter::parse(&filter).unwrap().matches(&metadata, || ());
+        assert!(passes(items(|n| serde_json::json!({"kind": "part", "n": 19_999 - n}))));
+        assert!(passes(items(|n| serde_json::json!({"twice": {"$gt": n - 2, "$lte": n}}))));
+        assert!(!passes(items(|n| serde_json::json!({"n": n, "twice": 2 * n.min(19_998)}))));
     }
 
     #[test]

@@ -88,3 +88,29 @@ impl Test<'_> {
         }
     }
 }
+
+/// An array's elements by their terms, so that matching two long arrays costs their sum and not their product.
+pub(super) struct ByTerm<'a>(Vec<(Term, &'a Value)>);
+
+impl<'a> ByTerm<'a> {
+    pub fn new(elements: &'a [Value]) -> Self {
+        let with_terms = |element| metadata_terms(element).into_iter().map(move |term| (term, element));
+        let mut entries: Vec<_> = elements.iter().flat_map(with_terms).collect();
+        entries.sort_unstable_by_key(|(term, _)| *term);
+        Self(entries)
+    }
+
+    /// Whether any passes, of the elements that meet the test's rarest condition. `None` if it has no condition.
+    pub fn any(&self, test: &Test, passes: impl Fn(&'a Value) -> bool) -> Option<bool> {
+        let mut conditions = Vec::new();
+        test.require(Field::METADATA, &mut conditions);
+        let within = |terms: &Terms| {
+            let rest = &self.0[self.0.partition_point(|(term, _)| term < terms.start())..];
+            &rest[..rest.partition_point(|(term, _)| term <= terms.end())]
+        };
+        let rarest = conditions
+            .iter()
+            .min_by_key(|ranges| ranges.iter().map(|terms| within(terms).len()).sum::<usize>())?;
+        Some(rarest.iter().flat_map(within).any(|(_, element)| passes(element)))
+    }
+}
