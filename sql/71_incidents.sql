@@ -239,6 +239,15 @@ BEGIN
 END
 $$;
 
+-- Waits for plans under way, which may be about to use the memories that are to be erased. A plan locks its incident
+-- before any memory, so an erasure does too.
+CREATE FUNCTION agent_memory._lock_open_incidents(t bigint)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM agent_memory.incident i WHERE i.tenant_id = t AND i.closed_at IS NULL ORDER BY i.id FOR UPDATE;
+END
+$$;
+
 -- Rule 10: to be called before these memories are erased, with their subject if that is erased too.
 CREATE FUNCTION agent_memory._erase_from_incidents(t bigint, subject text, ids uuid[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
@@ -246,8 +255,8 @@ DECLARE
     gone agent_memory.incident;
     doomed uuid[] := '{}';
 BEGIN
-    -- Waits for plans under way, which may be about to use these memories.
-    PERFORM FROM agent_memory.incident i WHERE i.tenant_id = t AND i.closed_at IS NULL ORDER BY i.id FOR UPDATE;
+    -- Again, for one that was reported while the memories were being locked.
+    PERFORM agent_memory._lock_open_incidents(t);
     FOR gone IN
         DELETE FROM agent_memory.incident i WHERE i.tenant_id = t AND i.subject = _erase_from_incidents.subject RETURNING *
     LOOP

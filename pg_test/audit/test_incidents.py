@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from audit.world import QUERY, TENANT, at_least, vector
-from harness import raises
+from harness import raises, wait_until
 
 
 def test_the_context_is_the_one_given_else_the_logged_one_else_a_new_recall(world):
@@ -179,6 +179,23 @@ def test_erasing_the_attacker_mid_audit_drops_the_output_and_the_plan_goes_on(wo
     assert world.replay(incident, at_least(1, [poison])) == "explained"
     assert world.recommended() == {poison}
     assert not any(id in trial.context for trial in world.trials for id in gone)
+
+
+@pytest.mark.parametrize("erasure", ["erase", "erase_subject"])
+def test_an_erasure_waits_for_a_plan_and_does_not_deadlock_with_it(world, erasure):
+    shown = world.honest(8, "victim")
+    incident = world.incident()
+    trial = world.call("replay_plan", incident)[0].trial
+    eraser = world.db.login("reviewer")
+    target = {"erase": shown, "erase_subject": "victim"}[erasure]
+    with ThreadPoolExecutor(1) as pool:
+        with world.reviewer.transaction():
+            world.call("record_replay", trial, 1.0)
+            erased = pool.submit(eraser.call_one, erasure, target, **TENANT)
+            blockers = "SELECT pg_blocking_pids(%s)", eraser.info.backend_pid
+            wait_until(lambda: world.db.superuser.value(*blockers))
+            world.call("close_incident", incident)
+        assert erased.result().memories == 8
 
 
 def test_an_audit_under_way_moves_with_its_tenant(world):
