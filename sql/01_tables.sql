@@ -75,7 +75,7 @@ CREATE TABLE agent_memory.memory_row (
     PRIMARY KEY (tenant_id, id)
 );
 
-CREATE FUNCTION agent_memory._repeat_hash(subject text, content text, key text, metadata jsonb, derived_from uuid[])
+CREATE FUNCTION agent_memory._repeat_hash(subject text, content text, metadata jsonb, derived_from uuid[])
 RETURNS bigint LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'am_repeat_hash';
 
 -- Every secondary index is partial. That keeps the planner, which takes a new tenant for a tiny one, from
@@ -84,13 +84,13 @@ CREATE INDEX memory_row_newest ON agent_memory.memory_row (tenant_id, subject, t
     WHERE NOT (forgotten OR superseded OR blocked);
 CREATE INDEX memory_row_session ON agent_memory.memory_row (tenant_id, subject, session, trusted, id)
     WHERE subject IS NOT NULL;
-CREATE INDEX memory_row_key ON agent_memory.memory_row (tenant_id, subject, key, superseded, id)
+CREATE INDEX memory_row_key ON agent_memory.memory_row (tenant_id, subject, key, superseded, trusted, id)
     WHERE key IS NOT NULL;
 CREATE INDEX memory_row_repeat ON agent_memory.memory_row
-    (tenant_id, agent_memory._repeat_hash(subject, content, key, metadata, derived_from))
-    WHERE NOT (forgotten OR superseded OR blocked);
+    (tenant_id, agent_memory._repeat_hash(subject, content, metadata, derived_from))
+    WHERE key IS NULL AND NOT (forgotten OR superseded OR blocked);
 CREATE INDEX memory_row_quarantined ON agent_memory.memory_row
-    (tenant_id, agent_memory._repeat_hash(subject, content, NULL, NULL, NULL))
+    (tenant_id, agent_memory._repeat_hash(subject, content, NULL, NULL))
     WHERE quarantined;
 CREATE INDEX memory_row_expiry ON agent_memory.memory_row (tenant_id, expires_at)
     WHERE expires_at IS NOT NULL AND NOT blocked AND open_incidents = 0;

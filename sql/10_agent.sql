@@ -67,13 +67,14 @@ BEGIN
     IF id IS NOT NULL THEN
         targets := ARRAY[id];
     ELSE
-        -- A write that commits while the first statement waits is seen by the second.
+        -- A write that commits while the first statement waits is seen by the second, and locked in order by the third.
         PERFORM FROM agent_memory.memory_row m
         WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false
         ORDER BY m.id FOR NO KEY UPDATE;
         targets := ARRAY(
             SELECT m.id FROM agent_memory.memory_row m
             WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false AND NOT m.blocked);
+        PERFORM FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (targets) ORDER BY m.id FOR NO KEY UPDATE;
     END IF;
 
     -- Another subject's memory is treated as one that does not exist.

@@ -85,8 +85,8 @@ BEGIN
     IF m.held_because IS NULL AND EXISTS (
         SELECT FROM agent_memory.memory_row q
         WHERE q.tenant_id = t AND q.quarantined AND q.content = m.content AND q.subject IS NOT DISTINCT FROM m.subject
-          AND agent_memory._repeat_hash(q.subject, q.content, NULL, NULL, NULL)
-              = agent_memory._repeat_hash(m.subject, m.content, NULL, NULL, NULL))
+          AND agent_memory._repeat_hash(q.subject, q.content, NULL, NULL)
+              = agent_memory._repeat_hash(m.subject, m.content, NULL, NULL))
     THEN
         m.held_because := 'quarantined_text';
     END IF;

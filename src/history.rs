@@ -12,11 +12,12 @@ use crate::pg::call::{Call, export};
 use crate::pg::json::Jsonb;
 use crate::pg::lock::{Class, Lock};
 use crate::pg::row::Row;
+use crate::pg::scan::Compare;
 use crate::pg::snapshot::{Snapshot, Writer};
 use crate::pg::spi::{self, Statement};
 use crate::pg::table::Table;
 use crate::pg::time::Timestamp;
-use crate::pg::value::{Tid, values};
+use crate::pg::value::{Tid, Value, values};
 use crate::pg::{Code, fail, system};
 use crate::remember::Write;
 use crate::trust::OPERATOR;
@@ -24,19 +25,8 @@ use agent_memory_search::Id;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// An index holds these, so the function is a stored format.
-pub fn repeat_hash(
-    subject: Option<&str>,
-    content: &str,
-    key: Option<&str>,
-    metadata: Option<Jsonb>,
-    parents: &[Id],
-) -> i64 {
-    let parts = [
-        subject.unwrap_or("").as_bytes(),
-        content.as_bytes(),
-        key.unwrap_or("").as_bytes(),
-        bytemuck::cast_slice(parents),
-    ];
+pub fn repeat_hash(subject: Option<&str>, text: &str, metadata: Option<Jsonb>, parents: &[Id]) -> i64 {
+    let parts = [subject.unwrap_or("").as_bytes(), text.as_bytes(), bytemuck::cast_slice(parents)];
     parts.iter().fold(metadata.map_or(0, Jsonb::hash) as u64, |seed, part| xxh3_64_with_seed(part, seed))
         as i64
 }
@@ -47,6 +37,8 @@ pub struct Earlier {
     id: Id,
     trusted: bool,
     live: bool,
+    /// The same as the write in all but perhaps its trust.
+    is_twin: bool,
     source: String,
     expires_at: Option<Timestamp>,
 }
@@ -54,7 +46,7 @@ pub struct Earlier {
 /// What a write finds before it, while it has the turn.
 pub struct History {
     turn: Lock,
-    /// The same in all but perhaps their trust.
+    /// For a write without a key.
     twins: Vec<Earlier>,
     /// Those of its key that nothing supersedes yet, locked against reviewers and `forget`.
     versions: Vec<Earlier>,
@@ -63,14 +55,20 @@ pub struct History {
 impl History {
     pub fn take_turn(write: &Write) -> Self {
         let subject = write.caller.subject();
-        let hash = repeat_hash(subject, write.content, write.key, Some(write.metadata), &write.parents);
-        let claim = write.key.map_or(hash, |key| repeat_hash(subject, "", Some(key), None, &[]));
+        let claim = match write.key {
+            Some(key) => repeat_hash(subject, key, None, &[]),
+            None => repeat_hash(subject, write.content, Some(write.metadata), &write.parents),
+        };
         let turn = Lock::new(Class::Claim, claim ^ write.caller.context.tenant, true);
         let mut locked = Vec::new();
         // Nobody waits for a row or a transaction during a turn, so turns cause no deadlocks.
         loop {
             turn.acquire();
-            match twins(write, hash).and_then(|twins| Ok((twins, versions(write)?))) {
+            let found = match write.key {
+                Some(key) => versions(write, key).map(|versions| (Vec::new(), versions)),
+                None => twins(write, claim).map(|twins| (twins, Vec::new())),
+            };
+            match found {
                 Ok((twins, versions)) if versions == locked => return Self { turn, twins, versions },
                 Ok((_, versions)) => {
                     turn.release();
@@ -102,7 +100,7 @@ impl History {
     }
 
     pub fn twin(&self, trusted: bool) -> Option<&Earlier> {
-        self.twins.iter().rfind(|twin| twin.live && twin.trusted == trusted)
+        self.twins.iter().chain(&self.versions).rfind(|one| one.is_twin && one.live && one.trusted == trusted)
     }
 
     /// A held write hides nothing trusted.
@@ -124,12 +122,18 @@ impl History {
 }
 
 impl Earlier {
-    fn from_row(row: Row) -> Self {
+    fn from_row(row: Row, write: &Write) -> Self {
+        let is_twin = row.optional(c"subject") == write.caller.subject()
+            && row.get::<&str>(c"source") == write.source_name
+            && row.get::<&str>(c"content") == write.content
+            && row.optional::<Array>(c"derived_from").map_or(&[][..], Array::fixed::<Id>) == write.parents
+            && write.metadata.equals(row.get(c"metadata"));
         Self {
             tid: row.tid(),
             id: row.get(c"id"),
             trusted: row.get(c"trusted"),
             live: is_live(row),
+            is_twin,
             source: row.get::<&str>(c"source").to_owned(),
             expires_at: row.optional(c"expires_at"),
         }
@@ -159,14 +163,15 @@ impl Earlier {
     }
 }
 
-/// Gives them back, or nothing if one has changed meanwhile.
+/// Gives them back, or nothing if one has changed meanwhile. It stops at that one, or the next attempt would lock it
+/// after a later one, against the order that everyone keeps.
 fn lock(versions: Vec<Earlier>) -> Vec<Earlier> {
     static LOCK: Statement = Statement::new(
-        "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) ORDER BY id FOR NO KEY UPDATE",
+        "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) FOR NO KEY UPDATE",
         &[spi::TIDS],
     );
-    let tids: Vec<Tid> = versions.iter().map(|version| version.tid).collect();
-    if found_all(LOCK.run(&values![List(&tids)]).len() == tids.len()) { versions } else { Vec::new() }
+    let is_locked = |version: &Earlier| !LOCK.run(&values![List(&[version.tid])]).is_empty();
+    if found_all(versions.iter().all(is_locked)) { versions } else { Vec::new() }
 }
 
 /// A transaction that keeps its snapshot will never find what was committed after it, so it cannot look again.
@@ -181,47 +186,48 @@ fn found_all(found: bool) -> bool {
     found
 }
 
+/// Fails with a transaction that is writing one of them.
 fn twins(write: &Write, hash: i64) -> Result<Vec<Earlier>, Writer> {
-    committed(c"memory_row_repeat", &values![write.caller.context.tenant, hash], |row| {
-        row.optional(c"subject") == write.caller.subject()
-            && row.get::<&str>(c"source") == write.source_name
-            && row.optional(c"key") == write.key
-            && row.get::<&str>(c"content") == write.content
-            && row.optional::<Array>(c"derived_from").map_or(&[][..], Array::fixed::<Id>) == write.parents
-            && write.metadata.equals(row.get(c"metadata"))
+    let (table, snapshot) = (Table::read(c"memory_row"), Snapshot::dirty());
+    table.scan(c"memory_row_repeat", &snapshot).until_steady(|scan| {
+        let mut found = Vec::new();
+        scan.seek(&values![write.caller.context.tenant, hash]);
+        while let Some(earlier) = scan.next().map(|row| Earlier::from_row(row, write)) {
+            if earlier.is_twin {
+                snapshot.writer().map_or(Ok(()), Err)?;
+                found.push(earlier);
+            }
+        }
+        Ok(found)
     })
 }
 
-fn versions(write: &Write) -> Result<Vec<Earlier>, Writer> {
-    let Some(key) = write.key else { return Ok(Vec::new()) };
-    committed(
-        c"memory_row_key",
-        &values![write.caller.context.tenant, write.caller.subject(), key, false],
-        |_| true,
-    )
-}
-
-/// The matching rows, or a transaction that is writing one.
-fn committed(
-    index: &std::ffi::CStr,
-    prefix: &[crate::pg::value::Value],
-    matches: impl Fn(Row) -> bool,
-) -> Result<Vec<Earlier>, Writer> {
-    let (table, snapshot, mut found) = (Table::read(c"memory_row"), Snapshot::dirty(), Vec::new());
-    let mut scan = table.scan(index, &snapshot);
-    scan.seek(prefix);
-    while let Some(row) = scan.next() {
-        if matches(row) {
-            snapshot.writer().map_or(Ok(()), Err)?;
-            found.push(Earlier::from_row(row));
+/// Oldest first; fails as `twins` does. Behind a version that is not blocked all are superseded, so the walk stops
+/// there. It would otherwise pass the dead row of every version that this transaction has replaced.
+fn versions(write: &Write, key: &str) -> Result<Vec<Earlier>, Writer> {
+    let (table, snapshot) = (Table::read(c"memory_row"), Snapshot::dirty());
+    table.scan(c"memory_row_key", &snapshot).until_steady(|scan| {
+        let (mut found, mut after) = (Vec::new(), Id::default());
+        for trusted in [true, false] {
+            let prefix = values![write.caller.context.tenant, write.caller.subject(), key, false, trusted];
+            scan.seek_where(&prefix, &[(6, Compare::Above, Value::of(after))]);
+            while let Some(row) = scan.step(false) {
+                snapshot.writer().map_or(Ok(()), Err)?;
+                found.push(Earlier::from_row(row, write));
+                if !row.get::<bool>(c"blocked") {
+                    after = row.get(c"id");
+                    break;
+                }
+            }
         }
-    }
-    Ok(found)
+        found.sort_unstable_by_key(|version| version.id);
+        Ok(found)
+    })
 }
 
 export! {
     am_repeat_hash => |call: &Call| {
-        let parents = call.optional::<Array>(4).map_or(&[][..], Array::fixed);
-        repeat_hash(call.optional(0), call.optional(1).unwrap_or(""), call.optional(2), call.optional(3), parents)
+        let parents = call.optional::<Array>(3).map_or(&[][..], Array::fixed);
+        repeat_hash(call.optional(0), call.optional(1).unwrap_or(""), call.optional(2), parents)
     },
 }

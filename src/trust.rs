@@ -65,7 +65,7 @@ pub fn held_because(write: &Write, parents: &Parents, history: &History) -> Opti
 fn is_quarantined(tenant: i64, subject: Option<&str>, content: &str, snapshot: &Snapshot) -> bool {
     Table::read(c"memory_row")
         .scan(c"memory_row_quarantined", snapshot)
-        .seek(&values![tenant, repeat_hash(subject, content, None, None, &[])])
+        .seek(&values![tenant, repeat_hash(subject, content, None, &[])])
         .any(|row| row.optional(c"subject") == subject && row.get::<&str>(c"content") == content)
 }
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import raises
+from harness import raises, soak
 from rules.callers import DAY, contents, count, ids, let_pass, lifetime
 
 
@@ -245,3 +245,31 @@ def test_a_rollback_undoes_writes_versions_and_forgetting(db, agent):
     assert contents(agent.recall("undone lost")) == []
     assert agent.sees() == ["note after", "note before", "note kept"]
     assert db.admin.call("verify_index", "acme") == []
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("key", ["NULL", "'k'"])
+def test_a_memory_is_found_while_other_repeats_extend_it(db, acme, key):
+    # Each repeat moves the row, as it puts the expiry off. The loop is in the server for speed.
+    loop = f"""DO $$ BEGIN FOR i IN 1 .. {soak(1000, 50_000)} LOOP
+        PERFORM agent_memory.remember('note', 'user_message', key => {key},
+            ttl => make_interval(mins => i), tenant => 'acme', subject => 'alice');
+        COMMIT; END LOOP; END $$"""
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda writer: writer.execute(loop), [db.login("agent") for _ in range(6)]))
+    assert count(db) == 1
+
+
+@pytest.mark.parametrize("sources", [["user_message"], ["web_page"], ["user_message", "web_page"]])
+def test_many_versions_in_one_transaction_cost_the_same_each(db, agent, sources):
+    with agent.connection.transaction():
+        agent.connection.execute(
+            "SELECT FROM generate_series(0, 999) i, agent_memory.remember('note ' || i %% 3, "
+            "(%s::text[])[1 + i %% %s], key => 'k', tenant => 'acme', subject => 'alice')",
+            [sources, len(sources)],
+        )
+        entries_read = agent.connection.value(
+            "SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index "
+            "WHERE indrelid = 'agent_memory.memory_row'::regclass"
+        )
+    assert count(db) == 1000 and 1000 <= entries_read < 10_000

@@ -8,6 +8,7 @@ use super::{pause, unless_failing};
 use pgrx::pg_sys::{self, Datum};
 use std::ffi::CStr;
 use std::ptr::null_mut;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// B-tree strategies.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +32,8 @@ pub struct Scan<'a> {
     memory: pg_sys::MemoryContext,
     state: pg_sys::IndexScanDesc,
     keys: Vec<pg_sys::ScanKeyData>,
+    /// A hash of the entries that led to no visible row.
+    passed: u64,
 }
 
 impl Table {
@@ -41,7 +44,16 @@ impl Table {
             assert_eq!((*(*index).rd_index).indrelid, (*self.0).rd_id);
             let (slot, memory) =
                 (pg_sys::table_slot_create(self.0, null_mut()), pg_sys::CurrentMemoryContext);
-            Scan { table: self, snapshot, index, slot, memory, state: null_mut(), keys: Vec::new() }
+            Scan {
+                table: self,
+                snapshot,
+                index,
+                slot,
+                memory,
+                state: null_mut(),
+                keys: Vec::new(),
+                passed: 0,
+            }
         }
     }
 }
@@ -107,10 +119,38 @@ impl Scan<'_> {
         // SAFETY: the scan has begun. Its slot pins the row until the next step, which the borrow forbids till then.
         unsafe {
             let outer = pg_sys::MemoryContextSwitchTo(self.memory);
-            let found = pg_sys::index_getnext_slot(self.state, if forward { 1 } else { -1 }, self.slot);
+            // index_getnext_slot, with a note of what it passes over.
+            let found = loop {
+                let is_new_entry = !(*self.state).xs_heap_continue;
+                if is_new_entry
+                    && pg_sys::index_getnext_tid(self.state, if forward { 1 } else { -1 }).is_null()
+                {
+                    break false;
+                }
+                let entry = Tid::from((*self.state).xs_heaptid);
+                if pg_sys::index_fetch_heap(self.state, self.slot) {
+                    break true;
+                }
+                if is_new_entry {
+                    self.passed = xxh3_64_with_seed(&entry.0, self.passed);
+                }
+            };
             let tuple = found.then(|| *pg_sys::ExecFetchSlotHeapTuple(self.slot, false, null_mut()));
             pg_sys::MemoryContextSwitchTo(outer);
             tuple.map(|tuple| Row::new(tuple, self.table.columns()))
+        }
+    }
+
+    /// For a snapshot that moves. An update that commits during a walk can hide a row: the old version is dead when
+    /// it is reached, and the new one's entry came too late. So it walks until it has passed the same dead twice.
+    pub fn until_steady<T>(&mut self, mut walk: impl FnMut(&mut Self) -> T) -> T {
+        self.passed = 0;
+        loop {
+            let before = std::mem::take(&mut self.passed);
+            let result = walk(self);
+            if self.passed == before {
+                return result;
+            }
         }
     }
 

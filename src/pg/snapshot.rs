@@ -37,7 +37,7 @@ impl Snapshot {
     }
 
     /// Committed rows and our own, as of each read. It takes no predicate locks, so it causes no serialisation
-    /// failures, but it can miss a row that another transaction is updating.
+    /// failures, but it can miss a row that another transaction is updating: see `Scan::until_steady`.
     pub fn moving() -> Self {
         Self::special(pg_sys::SnapshotType::SNAPSHOT_SELF)
     }
