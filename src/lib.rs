@@ -33,6 +33,7 @@ mod entry {
 
 /// Loading without preloading must succeed, because pg_upgrade does it. Each function then says what to add.
 fn load() {
+    pg::trace_only_bugs();
     if !pg::shared::request() {
         return;
     }

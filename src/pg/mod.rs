@@ -35,6 +35,17 @@ pub fn fail(code: Code, message: impl Into<String>, hint: impl Into<String>) -> 
     unreachable!("an error does not return")
 }
 
+/// Errors cross Rust as panics, and with RUST_BACKTRACE set pgrx would send the client a backtrace with each.
+/// Only a panic with a message of its own, which is a bug, goes on to its hook.
+pub fn trace_only_bugs() {
+    let hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if panic.payload_as_str().is_some() {
+            hook(panic);
+        }
+    }));
+}
+
 /// Lets a cancel, a timeout or a shutdown take effect.
 #[inline]
 pub fn pause() {
