@@ -47,10 +47,12 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_
 DECLARE
     -- These settings decide how a write is stored, so no write may be under way when they change.
     reshapes boolean := num_nonnulls(dimensions, language, tool_names) > 0 OR drop_embeddings IS TRUE;
-    t bigint := agent_memory._administer(name, exclusive => reshapes);
+    t bigint := CASE WHEN reshapes THEN agent_memory._administer(name, exclusive => true)
+                     ELSE agent_memory._held_tenant(name) END;
     old agent_memory.tenant;
     new agent_memory.tenant;
 BEGIN
+    PERFORM agent_memory._maintain(t);
     IF reshapes THEN
         PERFORM agent_memory._require_read_committed('alter_tenant');
     END IF;
@@ -67,7 +69,7 @@ BEGIN
     END IF;
     PERFORM agent_memory._expiry(now(), write_retention), agent_memory._expiry(now(), recall_retention);
 
-    SELECT * INTO old FROM agent_memory.tenant x WHERE x.id = t FOR UPDATE;
+    SELECT * INTO old FROM agent_memory.tenant x WHERE x.id = t FOR NO KEY UPDATE;
     UPDATE agent_memory.tenant x SET
         dimensions = coalesce(dimensions, old.dimensions),
         language = nullif(coalesce(language, old.language), 'auto'),
@@ -107,12 +109,25 @@ BEGIN
 END
 $$;
 
+-- For what is set beside a tenant. Locking its row keeps drop_tenant out and, unlike the lock of _administer, takes no
+-- shared memory, so one transaction can set up any number of tenants.
+CREATE FUNCTION agent_memory._held_tenant(name text)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM agent_memory._require_admin();
+    RETURN coalesce(
+        (SELECT x.id FROM agent_memory.tenant x WHERE x.name = _held_tenant.name FOR KEY SHARE),
+        -- Raises if there is none.
+        agent_memory._administer(name));
+END
+$$;
+
 CREATE FUNCTION agent_memory.set_source(
     name text, ttl interval DEFAULT NULL, max_ttl interval DEFAULT NULL, trusted boolean DEFAULT NULL,
     tenant text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    t bigint := CASE WHEN tenant IS NULL THEN 0 ELSE agent_memory._administer(tenant) END;
+    t bigint := CASE WHEN tenant IS NULL THEN 0 ELSE agent_memory._held_tenant(tenant) END;
 BEGIN
     PERFORM agent_memory._require_admin(), agent_memory._checked('source', name, true);
     PERFORM agent_memory._expiry(now(), ttl), agent_memory._expiry(now(), max_ttl);
@@ -152,7 +167,7 @@ BEGIN
         RAISE undefined_object USING
             MESSAGE = format('role "%s" does not exist', role), HINT = 'Create it with CREATE ROLE, and pass its exact name.';
     END IF;
-    RETURN ROW(CASE WHEN all_tenants THEN 0 ELSE agent_memory._administer(tenant) END, grantee, agent_memory._cluster(),
+    RETURN ROW(CASE WHEN all_tenants THEN 0 ELSE agent_memory._held_tenant(tenant) END, grantee, agent_memory._cluster(),
                access, role);
 END
 $$;

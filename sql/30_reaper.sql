@@ -54,6 +54,7 @@ DECLARE
     t bigint;
     batch bigint;
     deleted bigint := 0;
+    tended integer := 0;
 BEGIN
     PERFORM agent_memory._require_admin();
     PERFORM agent_memory._tidy_grants();
@@ -64,7 +65,10 @@ BEGIN
             deleted := deleted + batch;
             EXIT WHEN batch + agent_memory._tidy_batch(t) = 0;
         END LOOP;
-        PERFORM agent_memory._index_upkeep(t);
+        -- The server's lock table is small, so the chores of further tenants are left to the worker.
+        IF tended < 1000 THEN
+            tended := tended + agent_memory._index_upkeep(t)::integer;
+        END IF;
     END LOOP;
     PERFORM agent_memory._record_run(started, NULL, deleted);
     RETURN deleted;

@@ -1,4 +1,4 @@
-"""A backend's memory stays bounded, over oversized input and over many calls."""
+"""A backend's memory and locks stay bounded, over oversized input and over many calls."""
 
 import random
 import re
@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from cluster.store import ANN, DIMENSIONS, WORDS, remember, vector
-from harness import raises, soak
+from harness import Cluster, raises, soak
 from harness.server import unprivileged
 
 HUGE_TEXT = "repeat('word ', 6000000)"
@@ -66,6 +66,34 @@ def test_input_past_a_limit_is_refused_in_little_memory_and_time(db):
         assert refusal.value.sqlstate[:2] in ("22", "54"), (parameter, message[:300])
         assert "HINT" in message and len(message) < 2000, parameter
     assert bot.call("list", **ANN) == []
+
+
+def test_an_error_carries_no_backtrace(monkeypatch):
+    monkeypatch.setenv("RUST_BACKTRACE", "1")
+    with Cluster() as cluster:
+        db = cluster.create_database()
+        db.tenant()
+        bot = db.login("agent")
+        # One error of ours, and one of PostgreSQL's that passes through the library.
+        bot.execute("SET default_transaction_read_only = on")
+        for call in ["recall"], ["remember", "note", "user_message"]:
+            with pytest.raises(psycopg.Error) as refusal:
+                bot.call(*call, **ANN)
+            assert refusal.value.diag.message_detail is None
+        db.close()
+
+
+def test_setting_up_tenants_takes_no_lock_for_each(db):
+    role = db.role()
+    with db.admin.transaction():
+        db.admin.execute(
+            "SELECT agent_memory.create_tenant(t), agent_memory.grant_access(%s, 'agent', t), "
+            "agent_memory.set_source('mail', tenant => t), agent_memory.alter_tenant(t, max_held => 9) "
+            "FROM generate_series(1, 500) n, concat(n) t",
+            [role],
+        )
+        assert db.admin.value("SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()") < 100
+    assert len(db.connect(role).call("my_tenants")) == 500
 
 
 @pytest.mark.soak

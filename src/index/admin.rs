@@ -100,17 +100,18 @@ fn rebuild(call: &Call) -> i64 {
     count
 }
 
-fn tend_all(call: &Call) {
+fn tend_all(call: &Call) -> bool {
     pending::flush(false);
     let waiting = || chore::waiting(Some(call.get(0)), &Snapshot::latest());
     if waiting().is_empty() {
-        return;
+        return false;
     }
     let _snapshot = take_over(call.get(0));
     // A chore can leave another, but writers must not keep this going for ever.
     for _ in 0..8 {
         waiting().iter().for_each(|audience| _ = tend_alone(audience, Depth::Routine));
     }
+    true
 }
 
 export! {
