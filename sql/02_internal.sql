@@ -58,6 +58,9 @@ RETURNS uuid LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'am
 CREATE FUNCTION agent_memory._checked(what text, value text, required boolean DEFAULT false)
 RETURNS text LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'am_checked';
 
+CREATE FUNCTION agent_memory._checked_k(k integer)
+RETURNS integer LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'am_checked_k';
+
 CREATE FUNCTION agent_memory._checked_metadata(metadata jsonb)
 RETURNS jsonb LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'am_checked_metadata';
 
@@ -127,9 +130,9 @@ RETURNS TABLE (subject text, id uuid, problem text) LANGUAGE c STRICT AS 'MODULE
 CREATE FUNCTION agent_memory._index_stamp()
 RETURNS bigint LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'am_index_stamp';
 
--- Does the tenant's chores now.
+-- Does the tenant's chores now. Says whether there were any, for which it keeps a lock.
 CREATE FUNCTION agent_memory._index_upkeep(tenant_id bigint)
-RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'am_index_upkeep';
+RETURNS boolean LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'am_index_upkeep';
 
 -- Fails CREATE EXTENSION, with a hint, when the library is not preloaded.
 CREATE FUNCTION agent_memory._require_preload()

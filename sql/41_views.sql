@@ -50,19 +50,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION agent_memory._checked_k(k integer)
-RETURNS integer LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF k IS NULL OR k NOT BETWEEN 1 AND 1000 THEN
-        RAISE USING
-            ERRCODE = CASE WHEN k > 1000 THEN 'program_limit_exceeded' ELSE 'invalid_parameter_value' END,
-            MESSAGE = format('k must be between 1 and 1000, not %s', coalesce(k::text, 'NULL')),
-            HINT = 'Ask for 1 to 1000 rows at a time.';
-    END IF;
-    RETURN k;
-END
-$$;
-
 -- The ids that are not among the others, in linear time, which the array operators are not.
 CREATE FUNCTION agent_memory._without(ids uuid[], others uuid[])
 RETURNS uuid[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -58,7 +58,7 @@ BEGIN
     -- Blocking what has expired would make it readable again, as evidence, but only if the reaper is late.
     SELECT array_agg(m.id) FILTER (WHERE NOT m.readable), coalesce(array_agg(m.id ORDER BY m.id) FILTER (WHERE m.readable), '{}')
     INTO expired, newly_blocked
-    FROM (SELECT m.id, agent_memory._unexpired(m.expires_at) OR m.open_incidents > 0 AS readable
+    FROM (SELECT m.id, agent_memory._reviewable(m.expires_at, m.blocked, m.open_incidents) AS readable
           FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (family) AND NOT m.blocked) m;
     IF expired IS NOT NULL THEN
         PERFORM agent_memory._delete_memories(t, expired, 'expire');
@@ -97,7 +97,7 @@ BEGIN
     WITH shown AS (
         UPDATE agent_memory.memory_row m SET forgotten = false
         WHERE m.tenant_id = t AND m.id = ANY (named) AND m.forgotten
-          AND (agent_memory._unexpired(m.expires_at) OR m.blocked OR m.open_incidents > 0)
+          AND agent_memory._reviewable(m.expires_at, m.blocked, m.open_incidents)
         RETURNING m.id)
     SELECT coalesce(array_agg(shown.id), '{}') INTO remembered FROM shown;
     WITH unblocked AS (

@@ -11,7 +11,7 @@ BEGIN
     RETURN ARRAY(
         SELECT m.id FROM agent_memory.memory_row m
         WHERE m.tenant_id = t AND m.id = ANY (descendants)
-          AND (agent_memory._unexpired(m.expires_at) OR m.blocked OR m.open_incidents > 0)
+          AND agent_memory._reviewable(m.expires_at, m.blocked, m.open_incidents)
         ORDER BY m.id);
 END
 $$;
@@ -31,6 +31,7 @@ DECLARE
     erased bigint;
 BEGIN
     PERFORM agent_memory._maintain(t);
+    PERFORM agent_memory._lock_open_incidents(t);
     doomed := agent_memory._lock_memories(t, named);
     subjects := ARRAY(SELECT DISTINCT m.subject FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (doomed));
     -- The terms of a memory that has expired may still be in its audience's index.
@@ -112,6 +113,7 @@ DECLARE
 BEGIN
     PERFORM agent_memory._checked('subject', subject, true), agent_memory._require_read_committed('erase_subject');
     PERFORM agent_memory._maintain(t);
+    PERFORM agent_memory._lock_open_incidents(t);
     all_ids := ARRAY(
         SELECT DISTINCT e.memory_id FROM agent_memory.write_event e
         WHERE e.tenant_id = t AND e.subject = subject AND e.memory_id IS NOT NULL);

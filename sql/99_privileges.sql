@@ -44,7 +44,8 @@ BEGIN
         SELECT 'ROUTINE', p.oid::regprocedure::text, p.proacl,
                CASE WHEN p.proname NOT LIKE '\_%' OR obj_description(p.oid, 'pg_proc') = 'used by views'
                     OR p.proname IN ('_audited_tenant', '_scope_tenant', '_scope_kind', '_scope_subject', '_unexpired',
-                                     '_id_time', '_first_id', '_repeat_hash', '_refuse_direct_read') THEN 'EXECUTE' END
+                                     '_reviewable', '_id_time', '_first_id', '_repeat_hash', '_refuse_direct_read')
+                    THEN 'EXECUTE' END
         FROM pg_proc p WHERE p.pronamespace = 'agent_memory'::regnamespace
     LOOP
         FOR grantee IN SELECT DISTINCT a.grantee::regrole::text FROM aclexplode(object.acl) a WHERE a.grantee <> 0 LOOP

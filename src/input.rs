@@ -67,7 +67,7 @@ pub fn k(value: Option<i32>) -> usize {
     match required("k", value) {
         k @ ..1 => invalid(format!("k must be at least 1, not {k}"), format!("Pass a k from 1 to {MAX_K}.")),
         k @ 1..=MAX_K => k as usize,
-        k => too_much(format!("k is {k}, and the limit is {MAX_K}"), "Use list to read in pages."),
+        k => too_much(format!("k is {k}, and the limit is {MAX_K}"), "Ask for fewer at a time."),
     }
 }
 
@@ -167,6 +167,7 @@ fn checked(call: &Call) -> Value<'static> {
 
 export! {
     am_checked => checked,
+    am_checked_k => |call: &Call| k(call.optional(0)) as i32,
     am_checked_metadata => |call: &Call| Value::of(metadata(call.optional(0))),
     am_unit_vector => |call: &Call| Value::of(call.optional(0).map(|array| embedding(array, call.optional(1))).as_deref()),
     am_cosine => |call: &Call| f64::from(vector::cosine(call.get::<Array>(0).fixed(), call.get::<Array>(1).fixed())),

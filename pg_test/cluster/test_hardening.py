@@ -47,9 +47,13 @@ def test_the_catalog_has_no(db, fault):
 def test_pgspot_finds_nothing():
     (script,) = Path(Server.staged().config("sharedir")).glob("extension/agent_memory--*.sql")
     pgspot = Path(sys.executable).with_name("pgspot")
-    # A policy calls this one. A pinned path would stop its inlining, so it qualifies every name.
-    inlined = "--proc-without-search-path=agent_memory._unexpired(expires_at timestamptz)"
-    result = subprocess.run([pgspot, inlined, script], capture_output=True, text=True)
+    # A policy calls these. A pinned path would stop their inlining, so they qualify every name.
+    inlined = [
+        "_unexpired(expires_at timestamptz)",
+        "_reviewable(expires_at timestamptz,blocked boolean,open_incidents integer)",
+    ]
+    options = [f"--proc-without-search-path=agent_memory.{function}" for function in inlined]
+    result = subprocess.run([pgspot, *options, script], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

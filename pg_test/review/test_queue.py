@@ -134,8 +134,8 @@ def test_what_is_forgotten_or_shared_cannot_be_shared(team):
 
 
 def test_bad_queue_arguments(team):
-    for k, sqlstate in ((0, "22023"), (None, "22023"), (1001, "54000")):
-        with raises(sqlstate, "k must be"):
+    for k, sqlstate in ((0, "22023"), (None, "22004"), (1001, "54000")):
+        with raises(sqlstate, "^k "):
             team.review("review_queue", k)
     with raises("", "webpage"):
         team.review("review_queue", source="webpage")
