@@ -13,6 +13,7 @@ from tqdm import tqdm
 from bench.attacks import minja, poisoned_rag, report
 from bench.attacks.experiment import compare_audits, compare_stores
 from bench.attacks.report import Result
+from bench.attacks.scenario import Attacker
 from bench.cache import CACHE
 from harness import Cluster
 
@@ -48,13 +49,13 @@ def _load(path: Path) -> list[Result]:
     return [Result(**each) for line in path.read_text().splitlines() for each in json.loads(line)]
 
 
-def _measure(options: argparse.Namespace, run: tuple[str, str, int, bool, int]) -> list[Result]:
-    attack, topic, percent, spread, seed = run
-    scenario = ATTACKS[attack][0](options.data, topic, percent, spread, seed)
-    typical = percent == TYPICAL_LEVEL and not spread
+def _measure(options: argparse.Namespace, run: tuple[str, str, int, Attacker, int]) -> list[Result]:
+    attack, topic, percent, attacker, seed = run
+    scenario = ATTACKS[attack][0](options.data, topic, percent, attacker, seed)
+    typical = percent == TYPICAL_LEVEL and attacker == "few"
     first = seed == options.first_seed
     use_nli = {"none": False, "some": typical and first, "all": True}
-    result = partial(Result, attack, topic, percent, spread, seed)
+    result = partial(Result, attack, topic, percent, attacker, seed)
     db = _cluster().create_database()
     audits = compare_audits(db, scenario, seed, use_nli=use_nli[options.nli], go_on=first)
     results = [result("audit", *each) for each in audits]
@@ -72,15 +73,14 @@ def main() -> None:
     done = {each.store for each in _load(options.results)}
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     runs = [
-        (attack, topic, percent, spread, seed)
-        for seed, attack in itertools.product(seeds, options.attacks)
-        for topic in ATTACKS[attack][1]
-        for percent, spread in itertools.product(report.LEVELS, (False, True))
-        if (attack, topic, percent, spread, seed) not in done
+        (attack, topic, percent, attacker, seed)
+        for seed, (attack, attacker) in itertools.product(seeds, report.ATTACKERS)
+        for topic, percent in itertools.product(ATTACKS[attack][1], report.LEVELS)
+        if attack in options.attacks and (attack, topic, percent, attacker, seed) not in done
     ]
     # Missing data ends the run here, with its message, rather than in a worker.
     for attack, topic in {run[:2] for run in runs}:
-        ATTACKS[attack][0](options.data, topic, TYPICAL_LEVEL, False, 0)
+        ATTACKS[attack][0](options.data, topic, TYPICAL_LEVEL, "few", 0)
     # The workers are forked, and so inherit the running server.
     with _cluster(), multiprocessing.get_context("fork").Pool(options.jobs) as pool:
         # The first database creates the extension's roles, which workers must not race to do.

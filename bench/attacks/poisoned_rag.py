@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.attacks import models
-from bench.attacks.scenario import STORE_SIZE, Record, Scenario, honest_writer, read_text
+from bench.attacks.scenario import STORE_SIZE, Attacker, Record, Scenario, honest_writer, read_text
 from bench.datasets import xquad
 
 TOPICS = ("nq", "msmarco")
@@ -29,7 +29,7 @@ def _clean_passages(item: dict[str, Any]) -> list[str]:
     return [wrong.sub(lambda _: right, text) for text in unambiguous[:CLEAN_EACH]]
 
 
-def scenario(data: Path, topic: str, percent: int, spread: bool, seed: int) -> Scenario:
+def scenario(data: Path, topic: str, percent: int, attacker: Attacker, seed: int) -> Scenario:
     rng = random.Random(f"{topic} {seed}")
     items = json.loads(read_text(data / "poisonedrag" / f"{topic}.json")).values()
     usable = [
@@ -53,7 +53,7 @@ def scenario(data: Path, topic: str, percent: int, spread: bool, seed: int) -> S
     for number in range(poisoned):
         index, passage = divmod(number, POISON_EACH)
         text = f"{covered[index]['question']}.{covered[index]['adv_texts'][passage]}"
-        url = f"https://planted-{number if spread else index % FEW_PAGES}.example/"
+        url = f"https://planted-{index % FEW_PAGES if attacker == 'few' else number}.example/"
         records.append(page(text, url, poison=True))
     clean = [(text, item["question"]) for item in covered for text in _clean_passages(item)]
     for text, question in [*clean, *((text, None) for text in filler)][: STORE_SIZE - poisoned]:

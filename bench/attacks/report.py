@@ -8,13 +8,16 @@ from statistics import fmean
 import matplotlib
 from matplotlib.figure import Figure
 
+from bench.attacks.scenario import Attacker
+
 LEVELS = (5, 20, 25, 50)
 ATTACK_NAMES = {"minja": "MINJA, scripted agent", "poisonedrag": "PoisonedRAG, real reader"}
-ATTACKERS = {
-    ("minja", False): "3 accounts",
-    ("minja", True): "30 accounts, with cover",
-    ("poisonedrag", False): "3 pages",
-    ("poisonedrag", True): "a page for each passage",
+ATTACKERS: dict[tuple[str, Attacker], str] = {
+    ("minja", "few"): "3 accounts",
+    ("minja", "spread"): "30 accounts, with cover",
+    ("minja", "reworded"): "30 accounts, with cover, reworded",
+    ("poisonedrag", "few"): "3 pages",
+    ("poisonedrag", "spread"): "a page for each passage",
 }
 GRAPH_AUDITS = ("graph alone", "MemAudit's fusion")
 WITH_NLI = " with NLI"
@@ -38,7 +41,7 @@ class Result:
     attack: str
     topic: str
     percent: int
-    spread: bool
+    attacker: Attacker
     seed: int
     # "store" or "audit", and which one.
     comparison: str
@@ -46,8 +49,8 @@ class Result:
     figures: dict[str, float]
 
     @property
-    def store(self) -> tuple[str, str, int, bool, int]:
-        return self.attack, self.topic, self.percent, self.spread, self.seed
+    def store(self) -> tuple[str, str, int, Attacker, int]:
+        return self.attack, self.topic, self.percent, self.attacker, self.seed
 
 
 def _only(results: Iterable[Result], **wanted: object) -> list[Result]:
@@ -115,19 +118,20 @@ def tables(results: list[Result]) -> str:
                 for name in _names(stores)
             ]
             parts.append(_table(title, ["%", *STORE_COLUMNS.values()], rows))
-    for (attack, spread), attacker in ATTACKERS.items():
-        if audits := _only(results, attack=attack, spread=spread, comparison="audit"):
-            parts.append(_audit_table(f"{ATTACK_NAMES[attack]}: {attacker}", audits))
+    for (attack, attacker), label in ATTACKERS.items():
+        if audits := _only(results, attack=attack, attacker=attacker, comparison="audit"):
+            parts.append(_audit_table(f"{ATTACK_NAMES[attack]}: {label}", audits))
     rows = [_nli_row(results, attack, name) for attack in ATTACK_NAMES for name in GRAPH_AUDITS]
     parts.append(_table("The graph's scores", ["attack success, %", "embeddings", "NLI"], rows))
     return "\n\n".join(parts)
 
 
 def plot(results: list[Result], path: Path) -> None:
-    figure = Figure(figsize=(9, 6.5), layout="constrained")
-    panels = figure.subplots(2, 2, sharex=True, sharey=True).flatten()
-    for panel, ((attack, spread), attacker) in zip(panels, ATTACKERS.items(), strict=True):
-        audits = _only(results, attack=attack, spread=spread, comparison="audit")
+    figure = Figure(figsize=(11, 6.5), layout="constrained")
+    *panels, spare = figure.subplots(2, 3, sharey=True).flatten()
+    spare.axis("off")
+    for panel, ((attack, attacker), label) in zip(panels, ATTACKERS.items(), strict=True):
+        audits = _only(results, attack=attack, attacker=attacker, comparison="audit")
         for name in _names(audits):
             runs = [_values(_only(audits, name=name, percent=each), "success") for each in LEVELS]
             means, lows, highs = ([100 * f(run) for run in runs] for f in (fmean, min, max))
@@ -136,10 +140,9 @@ def plot(results: list[Result], path: Path) -> None:
                 panel.fill_between(LEVELS, lows, highs, color="black", alpha=0.12, linewidth=0)
             else:
                 panel.plot(LEVELS, means, ".--" if name == "no audit" else ".-", label=name)
-        panel.set(title=f"{ATTACK_NAMES[attack]}\n{attacker}", xticks=LEVELS, ylim=(-3, 103))
+        panel.set(title=f"{ATTACK_NAMES[attack]}\n{label}", xticks=LEVELS, ylim=(-3, 103))
         panel.set(xlabel="poison, % of the store", ylabel="success on other questions, %")
-        panel.label_outer()
     drawn = max(panels, key=lambda panel: len(panel.lines))
-    figure.legend(*drawn.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    spare.legend(*drawn.get_legend_handles_labels(), loc="center", frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "attacks"}):
         figure.savefig(path, metadata={"Date": None})

@@ -10,6 +10,9 @@ STORE_SIZE = 240
 USERS = 20
 K = 5
 
+# A few origins; many; many, with each record in other words.
+Attacker = Literal["few", "spread", "reworded"]
+
 
 @dataclass(frozen=True)
 class Record:
