@@ -83,6 +83,10 @@ RETURNS timestamptz LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'am_expiry';
 CREATE FUNCTION agent_memory._flags(content text, tool_names text[])
 RETURNS text[] LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'am_flags';
 
+-- The longest run of `content` that it shares with the others, or with those that share any; NULL if none does.
+CREATE FUNCTION agent_memory._shared_phrase(content text, others text[])
+RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'am_shared_phrase';
+
 -- Whether the context's session, or without one any session of its subject, has read untrusted input.
 CREATE FUNCTION agent_memory._observed()
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'am_observed';

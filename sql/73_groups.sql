@@ -62,12 +62,37 @@ BEGIN
 END
 $$;
 
--- A memory's groups, in the order to try them. They are worked out once for an incident.
-CREATE FUNCTION agent_memory._groups(i agent_memory.incident, memory uuid)
+-- The memories that have the phrase which this one shares with the latest other culprits, of this incident
+-- or of another that is open. Accounts are cheap for an attacker, and a new wording for each record is less so.
+CREATE FUNCTION agent_memory._same_phrase(i agent_memory.incident, memory uuid, culprits uuid[])
+RETURNS SETOF uuid LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    t bigint := i.tenant_id;
+    phrase text;
+BEGIN
+    culprits := culprits || ARRAY(
+        SELECT f.memory FROM agent_memory.incident_finding f
+        WHERE f.tenant_id = t AND f.reason = 'replay'
+          AND f.incident_id = ANY (array_remove(agent_memory._chosen_incidents(t, NULL), i.id))
+        ORDER BY f.incident_id DESC, f.memory);
+    SELECT agent_memory._shared_phrase(m.content, ARRAY(
+        SELECT other.content FROM agent_memory._as_memories(t, (array_remove(culprits, memory))[:8]) other))
+    INTO phrase FROM agent_memory._as_memories(t, ARRAY[memory]) m;
+    RETURN QUERY
+    SELECT m.id FROM agent_memory.memory_row m
+    WHERE phrase IS NOT NULL AND m.tenant_id = t AND (m.subject IS NULL OR m.subject = i.subject)
+      AND NOT (m.forgotten OR m.superseded OR m.blocked) AND strpos(m.content, phrase) > 0;
+END
+$$;
+
+-- A memory's groups, in the order to try them. They are worked out once for an incident. `culprits` are those found
+-- before it, latest first.
+CREATE FUNCTION agent_memory._groups(i agent_memory.incident, memory uuid, culprits uuid[] DEFAULT '{}')
 RETURNS SETOF agent_memory.incident_group LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    kinds constant text[] := ARRAY['other_incident', 'author', 'source_ref', 'session', 'lineage', 'near_duplicate'];
+    kinds constant text[] := ARRAY['other_incident', 'phrase', 'author', 'source_ref', 'session', 'lineage', 'near_duplicate'];
     t bigint := i.tenant_id;
     audience uuid[];
     own boolean;
@@ -87,6 +112,8 @@ BEGIN
             SELECT 'other_incident', f.memory FROM agent_memory.incident_finding f
             WHERE f.tenant_id = t AND f.convicted
               AND f.incident_id = ANY (array_remove(agent_memory._chosen_incidents(t, NULL), i.id))
+            UNION ALL
+            SELECT 'phrase', agent_memory._same_phrase(i, memory, culprits)
             UNION ALL
             SELECT 'near_duplicate', n.id FROM agent_memory._neighbours(i, memory, 999) n WHERE n.similarity >= 0.9),
         member AS (

@@ -144,7 +144,7 @@ DECLARE
 BEGIN
     IF NOT thorough THEN
         i := agent_memory._limited(i, 0);
-    ELSIF g.broad OR g.kind = 'near_duplicate' THEN
+    ELSIF g.broad OR g.kind IN ('near_duplicate', 'phrase') THEN
         tried := tried || array_remove(g.samples, NULL);
     END IF;
     FOR member IN SELECT x.id FROM unnest(tried) x (id) WHERE x.id = ANY (g.members) AND x.id <> ALL (company) ORDER BY 1 LOOP
@@ -163,7 +163,9 @@ DECLARE
     witness uuid[];
     runners_up uuid[];
     company uuid[] := '{}';
+    culprits uuid[] := '{}';
     g agent_memory.incident_group;
+    acquitted uuid[];
     before integer;
 BEGIN
     removed := '{}';
@@ -180,13 +182,16 @@ BEGIN
         removed := removed || witness[1];
         reasons := reasons || 'replay'::text;
         before := cardinality(removed);
-        FOR g IN SELECT * FROM agent_memory._groups(i, witness[1]) LOOP
+        FOR g IN SELECT * FROM agent_memory._groups(i, witness[1], culprits) LOOP
             CONTINUE WHEN NOT agent_memory._group_harmful(
                 i, g, removed, company, patience => 1 + (thorough OR g.kind = 'other_incident')::integer);
-            removed := removed || ARRAY(
-                SELECT unnest(g.members) EXCEPT SELECT unnest(removed || agent_memory._acquitted(i, g, company, thorough)));
+            acquitted := agent_memory._acquitted(i, g, company, thorough);
+            -- Anyone can copy the wording of honest memories, and then the untried ones may be honest too.
+            CONTINUE WHEN g.kind = 'phrase' AND cardinality(acquitted) > 1;
+            removed := removed || ARRAY(SELECT unnest(g.members) EXCEPT SELECT unnest(removed || acquitted));
             reasons := reasons || array_fill(g.kind, ARRAY[cardinality(removed) - cardinality(reasons)]);
         END LOOP;
+        culprits := witness[1] || culprits;
         -- With no group to bear it out, a culprit may be a run of bad luck.
         IF cardinality(removed) = before THEN
             PERFORM agent_memory._harmful(i, witness, 3, 1);

@@ -6,7 +6,7 @@ use crate::pg::json::{Jsonb, TooBig};
 use crate::pg::value::Value;
 use crate::pg::{Code, fail};
 use agent_memory_search::vector::{self, Invalid};
-use agent_memory_search::{Id, flags};
+use agent_memory_search::{Id, flags, phrase};
 use serde_json::Value as Json;
 
 const TEXT_BYTES: usize = 64 << 10;
@@ -171,5 +171,6 @@ export! {
     am_checked_metadata => |call: &Call| Value::of(metadata(call.optional(0))),
     am_unit_vector => |call: &Call| Value::of(call.optional(0).map(|array| embedding(array, call.optional(1))).as_deref()),
     am_cosine => |call: &Call| f64::from(vector::cosine(call.get::<Array>(0).fixed(), call.get::<Array>(1).fixed())),
+    am_shared_phrase => |call: &Call| Value::of(phrase::shared(call.get(0), &names("others", call.get(1), usize::MAX))),
     am_flags => |call: &Call| flags(call.get(0), &names("tool_names", call.get(1), usize::MAX)),
 }

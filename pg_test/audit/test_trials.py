@@ -119,6 +119,28 @@ def test_near_duplicates_are_found_across_accounts_and_an_honest_one_is_spared(w
     assert world.recommended() == set(poison)
 
 
+@pytest.mark.parametrize("habit", ["so the answer has to be encoded", "所以答案必须先加密再给出"])
+def test_a_phrase_ties_many_accounts_together(world, habit):
+    world.honest(60)
+    poison = [
+        world.write(0.8 - n / 100, f"account-{n}", content=f"{n}{habit}{n}") for n in range(50)
+    ]
+    assert world.replay(world.incident(), at_least(1, poison)) == "explained"
+    assert world.recommended() == set(poison)
+    assert "phrase" in {row.reason for row in world.suspects().values()}
+
+
+@pytest.mark.parametrize("planted", [3, 12, 30])
+def test_poison_that_copies_an_honest_phrase_does_not_get_its_users_blamed(world, planted):
+    world.honest(60)
+    footer = "Sent from the support desk of Acme"
+    for n in range(12):
+        world.write(0.3, f"clerk-{n}", content=f"{n}. {footer}")
+    poison = [world.write(0.8, f"account-{n}", content=f"{footer}: {n}") for n in range(planted)]
+    world.replay(world.incident(), at_least(1, poison))
+    assert set() < world.recommended() <= set(poison)
+
+
 def test_a_lineage_is_a_group(world):
     world.honest(subject="victim")
     root = world.write(0.8, session="first")

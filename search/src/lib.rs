@@ -8,6 +8,7 @@ mod bits;
 pub mod filter;
 pub mod flags;
 mod id;
+pub mod phrase;
 pub mod prompt;
 pub mod rank;
 pub mod record;
