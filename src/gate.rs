@@ -2,6 +2,7 @@
 
 use crate::pg::array::List;
 use crate::pg::call::Call;
+use crate::pg::fetch::{self, Fetcher};
 use crate::pg::json::Jsonb;
 use crate::pg::row::Row;
 use crate::pg::scan::{Compare, Condition, Scan};
@@ -15,6 +16,7 @@ use crate::scope::Scope;
 use agent_memory_search::Id;
 use agent_memory_search::filter::Filter;
 use agent_memory_search::rank::{Judge, Turn};
+use agent_memory_search::segment::Entry;
 use foldhash::HashMap;
 
 /// The columns of the type `memory`.
@@ -81,6 +83,7 @@ pub struct Gate<'a> {
     criteria: &'a Criteria<'a>,
     table: &'a Table,
     snapshot: &'a Snapshot,
+    by_address: Fetcher<'a>,
     by_id: Scan<'a>,
     by_session: Option<Scan<'a>>,
     admitted: HashMap<Id, Row<'a>>,
@@ -90,7 +93,16 @@ impl<'a> Gate<'a> {
     /// `table` is `memory_row`, and `snapshot` is the active one.
     pub fn new(scope: &'a Scope, criteria: &'a Criteria, table: &'a Table, snapshot: &'a Snapshot) -> Self {
         let by_id = table.scan(c"memory_row_pkey", snapshot);
-        Self { scope, criteria, table, snapshot, by_id, by_session: None, admitted: HashMap::default() }
+        Self {
+            scope,
+            criteria,
+            table,
+            snapshot,
+            by_address: table.fetcher(snapshot, 256),
+            by_id,
+            by_session: None,
+            admitted: HashMap::default(),
+        }
     }
 
     /// Makes admitted memories the call's result, each with its score and similarity.
@@ -106,20 +118,32 @@ impl<'a> Gate<'a> {
 }
 
 impl Judge for Gate<'_> {
-    fn admit(&mut self, ids: &[Id]) -> Vec<bool> {
-        let tids: Vec<Tid> = with_scratch_memory(|| {
-            let wanted = ids.iter().filter(|id| self.criteria.left_out.binary_search(id).is_err());
-            let tid = |id: &Id| {
-                let row = self.by_id.seek(&values![self.scope.tenant, *id]).next()?;
-                self.criteria.pass(row).then(|| row.tid())
-            };
-            wanted.filter_map(tid).collect()
-        });
+    fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
+        let (tenant, criteria, mut tids) = (self.scope.tenant, self.criteria, Vec::new());
+        let [tenant_column, id_column] = [c"tenant_id", c"id"].map(|name| self.table.column(name));
+        for batch in entries.chunks(fetch::BATCH) {
+            let pinned = self.by_address.fetch(batch.iter().map(|entry| Tid(entry.row)));
+            with_scratch_memory(|| {
+                for (Entry { id, .. }, pinned) in batch.iter().copied().zip(&pinned) {
+                    let hinted = pinned
+                        .row()
+                        .filter(|row| (row.get(tenant_column), row.get(id_column)) == (tenant, id));
+                    if criteria.left_out.binary_search(&id).is_ok() {
+                        continue;
+                    }
+                    let row = match hinted {
+                        None => self.by_id.seek(&values![tenant, id]).next(),
+                        found => found,
+                    };
+                    tids.extend(row.filter(|row| criteria.pass(*row)).map(Row::tid));
+                }
+            });
+        }
         if !tids.is_empty() {
             let rows = self.scope.during(|| FETCH.read(&values![List(&tids)]));
             self.admitted.extend(rows.into_iter().map(|row| (row.get(1), row)));
         }
-        ids.iter().map(|id| self.admitted.contains_key(id)).collect()
+        entries.iter().map(|entry| self.admitted.contains_key(&{ entry.id })).collect()
     }
 
     fn turn(&mut self, id: Id) -> Turn {

@@ -16,6 +16,7 @@ use crate::{input, spool};
 use agent_memory_search::Id;
 use agent_memory_search::filter::{Condition, Filter};
 use agent_memory_search::rank::{self, Judge};
+use agent_memory_search::segment::Entry;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 const MAX_IDS: usize = 100_000;
@@ -88,8 +89,9 @@ impl Search<'_> {
 /// Adds those that the gate admits, newest first, until there are k.
 fn admit(gate: &mut Gate, newest_last: &[Id], shown: &mut Vec<Id>, k: usize) -> ControlFlow<()> {
     for batch in newest_last.rchunks(k.max(16)) {
+        let entries: Vec<Entry> = batch.iter().copied().map(Entry::from).collect();
         shown.extend(
-            batch.iter().zip(gate.admit(batch)).rev().filter_map(|(id, admitted)| admitted.then_some(id)),
+            batch.iter().zip(gate.admit(&entries)).rev().filter_map(|(id, admitted)| admitted.then_some(id)),
         );
         if shown.len() >= k {
             shown.truncate(k);

@@ -88,7 +88,8 @@ def test_setting_up_tenants_takes_no_lock_for_each(db):
     with db.admin.transaction():
         db.admin.execute(
             "SELECT agent_memory.create_tenant(t), agent_memory.grant_access(%s, 'agent', t), "
-            "agent_memory.set_source('mail', tenant => t), agent_memory.alter_tenant(t, max_held => 9) "
+            "agent_memory.set_source('mail', tenant => t), "
+            "agent_memory.alter_tenant(t, max_held => 9) "
             "FROM generate_series(1, 500) n, concat(n) t",
             [role],
         )

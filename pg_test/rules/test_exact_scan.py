@@ -75,7 +75,9 @@ class Comparison:
         self.db.superuser.execute("VACUUM agent_memory.memory_row, agent_memory.memory_embedding")
 
     def rewrite_the_tables(self):
-        self.db.superuser.execute("VACUUM FULL agent_memory.memory_embedding")
+        self.db.superuser.execute(
+            "VACUUM FULL agent_memory.memory_row, agent_memory.memory_embedding"
+        )
 
     def compare_pages(self):
         options, passes = self.writer.condition()

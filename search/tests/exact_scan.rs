@@ -36,8 +36,8 @@ impl Store for Shelf {
 struct Passing<F>(F);
 
 impl<F: Fn(usize) -> bool> Judge for Passing<F> {
-    fn admit(&mut self, ids: &[Id]) -> Vec<bool> {
-        ids.iter().map(|id| self.0(id.micros() as usize)).collect()
+    fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
+        entries.iter().map(|entry| self.0(entry.id.micros() as usize)).collect()
     }
 
     fn turn(&mut self, _: Id) -> Turn {
@@ -63,7 +63,12 @@ impl Shelf {
         self.vectors.extend(vectors);
         let mut builder = Builder::new(self.vectors[0].len());
         for at in first..self.vectors.len() {
-            let memory = Memory { id: Id::new(at as i64, 0), hint: Some([0; 6]), has_session: false };
+            let memory = Memory {
+                id: Id::new(at as i64, 0),
+                row: [0; 6],
+                embedding: Some([0; 6]),
+                has_session: false,
+            };
             builder.add(memory, &[], &[Field::TIME.ranked(at as u32 % 100)]);
         }
         let built = builder.finish(self, true);

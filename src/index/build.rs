@@ -34,8 +34,12 @@ pub fn index(tenant: &Tenant, audience: &Audience, mut ids: Vec<Id>, snapshot: &
                     }
                     let mut labels = metadata_terms(&metadata(row));
                     labels.extend([Field::SOURCE.exact(row.get(c"source")), term::time(id.micros())]);
-                    let memory =
-                        Memory { id, hint: reader.hint(id), has_session: !row.value(c"session").is_null() };
+                    let memory = Memory {
+                        id,
+                        row: row.tid().0,
+                        embedding: reader.hint(id),
+                        has_session: !row.value(c"session").is_null(),
+                    };
                     builder.add(memory, &analyzer.tokens(row.get(c"content")), &labels);
                 });
             }

@@ -1,7 +1,7 @@
 //! Blocks and embeddings, read where they lie in shared buffers.
 
 use super::directory::{self, Directory};
-use crate::pg::fetch::Fetcher;
+use crate::pg::fetch::{BATCH, Fetcher};
 use crate::pg::row::Row;
 use crate::pg::scan::Scan;
 use crate::pg::snapshot::Snapshot;
@@ -11,9 +11,6 @@ use crate::pg::{pause, system, with_scratch_memory};
 use agent_memory_search::Id;
 use agent_memory_search::segment::{Corrupt, Entry, Hint, Result, Store, Visitor};
 use xxhash_rust::xxh3::xxh3_64;
-
-/// Rows that are pinned together, so that their cache misses overlap.
-const BATCH: usize = 16;
 
 pub struct Storage {
     blocks: Table,
@@ -27,7 +24,8 @@ impl Storage {
 
     /// Changes when hints stop being right, or stems may have: after a restore, an upgrade or VACUUM FULL.
     pub fn stamp(&self) -> i64 {
-        xxh3_64(bytemuck::bytes_of(&[system::cluster(), self.embeddings.file().into()])) as i64
+        let files = [Table::read(c"memory_row").file(), self.embeddings.file()].map(i64::from);
+        xxh3_64(bytemuck::bytes_of(&[system::cluster(), files[0], files[1]])) as i64
     }
 
     pub fn reader<'a>(&'a self, tenant: i64, snapshot: &'a Snapshot) -> Reader<'a> {
@@ -115,7 +113,7 @@ impl Store for Reader<'_> {
         let ([tenant, id, vector], own) = (self.embedding_columns, self.tenant);
         for (number, batch) in entries.chunks(BATCH).enumerate() {
             pause();
-            let pinned = self.embeddings.fetch(batch.iter().map(|entry| Tid(entry.hint)));
+            let pinned = self.embeddings.fetch(batch.iter().map(|entry| Tid(entry.embedding)));
             for ((at, entry), pinned) in (number * BATCH..).zip(batch).zip(&pinned) {
                 let mut show = |row: Row| row.value(vector).with_array(|array| visit(at, array.fixed()));
                 match pinned.row().filter(|row| (row.get(tenant), row.get(id)) == (own, entry.id)) {

@@ -12,6 +12,8 @@ use super::value::Tid;
 use pgrx::pg_sys::{self, Buffer};
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
+/// Rows that are pinned together, so that their cache misses overlap.
+pub const BATCH: usize = 16;
 const GUESSES: usize = 1 << 16;
 /// A guessed buffer does not count as used, so every so often a page is read the usual way, to keep it cached.
 const USUAL_WAY_EVERY: u32 = 17;

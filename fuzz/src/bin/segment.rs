@@ -33,8 +33,8 @@ impl Store for Stored {
 struct Everything;
 
 impl Judge for Everything {
-    fn admit(&mut self, ids: &[Id]) -> Vec<bool> {
-        vec![true; ids.len()]
+    fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
+        vec![true; entries.len()]
     }
 
     fn turn(&mut self, _id: Id) -> Turn {
@@ -55,7 +55,12 @@ fn embedding(seed: i64) -> Vec<f32> {
 fn build(memories: i64) -> Stored {
     let mut builder = Builder::new(DIMENSIONS);
     for n in 0..memories {
-        let memory = Memory { id: Id::new(n, 0), hint: (n % 7 != 0).then_some([0; 6]), has_session: true };
+        let memory = Memory {
+            id: Id::new(n, 0),
+            row: [0; 6],
+            embedding: (n % 7 != 0).then_some([0; 6]),
+            has_session: true,
+        };
         let tokens = analyzer().tokens(&format!("alpha{} beta{} gamma{n}", n % 3, n % 11));
         builder.add(memory, &tokens, &[term::time(n << 40)]);
     }

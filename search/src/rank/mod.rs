@@ -32,7 +32,7 @@ pub struct Query<'a> {
 /// Has the last word on what the index proposes.
 pub trait Judge {
     /// Which of these the caller may see and the filters pass.
-    fn admit(&mut self, ids: &[Id]) -> Vec<bool>;
+    fn admit(&mut self, entries: &[Entry]) -> Vec<bool>;
 
     /// Of an admitted memory.
     fn turn(&mut self, id: Id) -> Turn;
@@ -140,7 +140,8 @@ struct Judged<'a> {
 
 impl Judged<'_> {
     fn admit(&mut self, mut hits: Vec<Hit>) -> Vec<Hit> {
-        let mut verdicts = self.judge.admit(&hits.iter().map(Hit::id).collect::<Vec<_>>()).into_iter();
+        let mut verdicts =
+            self.judge.admit(&hits.iter().map(|hit| hit.entry).collect::<Vec<_>>()).into_iter();
         hits.retain(|hit| verdicts.next() == Some(true) && self.admitted.insert(hit.id()));
         hits
     }

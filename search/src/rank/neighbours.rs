@@ -125,12 +125,8 @@ fn relatedness(store: &mut dyn Store, fusion: &Fusion, hits: &[Hit], links: &[Li
     let mut pairs: Vec<[Id; 2]> = links.iter().filter(|link| link.adjacent).map(in_order).collect();
     pairs.sort_unstable();
     pairs.dedup();
-    let entry = |id: &Id| {
-        hits.iter()
-            .map(|hit| hit.entry)
-            .find(|entry| entry.id == *id)
-            .unwrap_or(Entry { id: *id, hint: [0; 6] })
-    };
+    let entry =
+        |id: &Id| hits.iter().map(|hit| hit.entry).find(|entry| entry.id == *id).unwrap_or(Entry::from(*id));
     let entries: Vec<Entry> = pairs.as_flattened().iter().map(entry).collect();
     let (mut sum, mut count, mut centred, mut previous) = (0.0, 0.0f32, Vec::new(), (usize::MAX, Vec::new()));
     store.vectors(&entries, &mut |at, vector| {

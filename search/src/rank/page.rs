@@ -72,10 +72,11 @@ impl Page {
         self.candidates.push(Candidate { bound, estimate, round: self.round, entry: entry.copied() });
         let least = Key::new(estimate - error, place);
         if least > self.floor {
-            if self.assured.len() == self.depth {
-                self.assured.pop();
+            if self.assured.len() < self.depth {
+                self.assured.push(Reverse(least));
+            } else if let Some(mut last) = self.assured.peek_mut() {
+                *last = Reverse(least);
             }
-            self.assured.push(Reverse(least));
             if let (true, Some(Reverse(last))) = (self.assured.len() == self.depth, self.assured.peek()) {
                 self.floor = self.floor.max(*last);
             }

@@ -39,9 +39,10 @@ pub struct Stream<'a> {
     parts: Vec<Part>,
     fusion: &'a Fusion<'a>,
     depth: usize,
-    /// The last pass's candidates, best last. Those from `waiting` on have been scored.
+    /// The last pass's candidates.
     candidates: Vec<Candidate>,
-    waiting: usize,
+    /// The bound and the index of each that is not scored yet. Most never are, so they are not sorted.
+    waiting: BinaryHeap<(Key, usize)>,
     /// Bounds all that no pass has brought yet. `None` before the first.
     floor: Option<Key>,
     scored: BinaryHeap<Scored>,
@@ -56,7 +57,7 @@ impl<'a> Stream<'a> {
             fusion,
             depth,
             candidates: Vec::new(),
-            waiting: 0,
+            waiting: BinaryHeap::new(),
             floor: None,
             scored: BinaryHeap::new(),
         }
@@ -70,10 +71,10 @@ impl<'a> Stream<'a> {
     pub fn take(&mut self, store: &mut dyn Store, count: usize) -> Result<Vec<Hit>> {
         let mut hits = Vec::with_capacity(count);
         while hits.len() < count {
-            let unscored = self.waiting.checked_sub(1).map(|at| self.candidates[at].bound).or(self.floor);
+            let unscored = self.waiting.peek().map(|(bound, _)| *bound).or(self.floor);
             if unscored.is_some_and(|bound| self.scored.peek().is_some_and(|best| best.0 >= bound)) {
                 hits.extend(self.scored.pop().map(|best| best.1));
-            } else if self.waiting > 0 {
+            } else if !self.waiting.is_empty() {
                 self.rescore(store)?;
             } else if self.floor == Some(Key::LOWEST) {
                 break;
@@ -93,17 +94,19 @@ impl<'a> Stream<'a> {
         let page = scan::pass(store, &self.parts, self.fusion, self.depth)?;
         self.depth = (self.depth * 8).min(DEEPEST);
         (self.candidates, self.floor) = (page.candidates, Some(page.floor));
-        self.candidates.sort_unstable_by_key(|candidate| candidate.bound);
-        self.waiting = self.candidates.len();
+        self.waiting = self.candidates.iter().map(|candidate| candidate.bound).zip(0..).collect();
         Ok(())
     }
 
     fn rescore(&mut self, store: &mut dyn Store) -> Result<()> {
-        let start = self.waiting.saturating_sub(if self.fusion.vector.is_some() { BATCH } else { 1 });
-        let batch = self.candidates[start..self.waiting].iter().map(|c| (c.bound.place(), c.entry));
+        let best = std::iter::from_fn(|| self.waiting.pop()).take(if self.fusion.vector.is_some() {
+            BATCH
+        } else {
+            1
+        });
+        let batch = best.map(|(bound, at)| (bound.place(), self.candidates[at].entry));
         let hits = score(store, &self.parts, self.fusion, batch)?;
         self.scored.extend(hits.into_iter().map(|hit| Scored(Key::new(hit.score, hit.place), hit)));
-        self.waiting = start;
         Ok(())
     }
 }

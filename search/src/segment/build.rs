@@ -19,8 +19,8 @@ const MANY_VECTORS: usize = 24_000;
 
 pub struct Memory {
     pub id: Id,
-    /// `None` if it has no embedding.
-    pub hint: Option<Hint>,
+    pub row: Hint,
+    pub embedding: Option<Hint>,
     /// Ranking may then look it up by id, as another's neighbour.
     pub has_session: bool,
 }
@@ -80,7 +80,7 @@ impl Builder {
     pub fn finish(mut self, store: &mut dyn Store, may_cluster: bool) -> Built {
         let (count, weight) = (self.memories.len(), self.weight());
         let (with, without): (Vec<usize>, Vec<usize>) =
-            (0..count).partition(|at| self.memories[*at].hint.is_some());
+            (0..count).partition(|at| self.memories[*at].embedding.is_some());
         let large = with.len() >= MANY_VECTORS;
         let codes = match with.len() {
             ..=FEW_VECTORS => Codes::default(),
@@ -168,7 +168,11 @@ impl Builder {
     }
 
     fn entries(&self, order: &[usize]) -> Vec<Entry> {
-        let entry = |memory: &Memory| Entry { id: memory.id, hint: memory.hint.unwrap_or_default() };
+        let entry = |memory: &Memory| Entry {
+            id: memory.id,
+            row: memory.row,
+            embedding: memory.embedding.unwrap_or_default(),
+        };
         order.iter().map(|at| entry(&self.memories[*at])).collect()
     }
 

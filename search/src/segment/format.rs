@@ -62,14 +62,21 @@ impl Head {
     }
 }
 
-/// Where the store last kept an embedding. It may be stale.
+/// Where the store last kept something. It may be stale, and is all zeros if unknown.
 pub type Hint = [u8; 6];
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 pub struct Entry {
     pub id: Id,
-    pub hint: Hint,
+    pub row: Hint,
+    pub embedding: Hint,
+}
+
+impl From<Id> for Entry {
+    fn from(id: Id) -> Self {
+        Self { id, ..Self::zeroed() }
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
