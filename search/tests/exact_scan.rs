@@ -3,6 +3,7 @@
 use agent_memory_search::rank::{self, Judge, Query, Turn};
 use agent_memory_search::segment::{Builder, Entry, Memory, Result, Segment, Store, Visitor};
 use agent_memory_search::term::Field;
+use agent_memory_search::text::{Kind, QueryTerm, Token};
 use agent_memory_search::{Id, vector};
 use rand::prelude::*;
 
@@ -71,20 +72,23 @@ impl Shelf {
             };
             builder.add(memory, &[], &[Field::TIME.ranked(at as u32 % 100)]);
         }
+        self.add(builder);
+    }
+
+    fn add(&mut self, builder: Builder) {
         let built = builder.finish(self, true);
         self.headers.push(built.header);
         self.blocks.push(built.blocks);
     }
 
+    fn segments(&self) -> Vec<Segment> {
+        self.headers.iter().zip(0..).map(|(header, id)| Segment::open(id, header, None).unwrap()).collect()
+    }
+
     /// The share of the exact top k that is found, among memories whose number modulo 100 is below `percent`.
     fn recall(&mut self, query: &[f32], k: usize, percent: u32, indexed: bool) -> f32 {
         let passes = |at: usize| at as u32 % 100 < percent;
-        let segments = self
-            .headers
-            .iter()
-            .zip(0..)
-            .map(|(header, id)| Segment::open(id, header, None).unwrap())
-            .collect();
+        let segments = self.segments();
         let condition = [vec![Field::TIME.ranked(0)..=Field::TIME.ranked(percent - 1)]];
         let search =
             Query { words: None, vector: Some(query), conditions: &condition[..usize::from(indexed)], k };
@@ -104,7 +108,7 @@ impl Shelf {
 #[test]
 fn flat_segments_find_the_nearest_under_any_filter() {
     let mut random = StdRng::seed_from_u64(1);
-    for (dimensions, cone) in [(2, 0.0), (100, 0.0), (384, 3.0), (4096, 0.0)] {
+    for (dimensions, cone) in [(2, 0.0), (100, 0.0), (384, 3.0), (1024, 1.0), (4096, 0.0)] {
         let mut shelf = Shelf::default();
         for size in [1500, 100, 17, 16, 1] {
             shelf.add_segment((0..size).map(|_| draw(&mut random, dimensions, 20, cone)));
@@ -137,6 +141,39 @@ fn clusters_are_skipped_only_where_vectors_have_structure() {
             }
         }
     }
+}
+
+#[test]
+fn keyword_scores_are_the_same_however_large_the_audience() {
+    // One in 7 has the first word, one in 1,001 the second. The larger size packs scores and reads postings twice.
+    let words = [7, 1001].map(|every| (every, Field::WORD.exact(&[every as u8])));
+    let query = words.map(|(_, term)| QueryTerm { term, weight: 1.0, is_prefix: false });
+    let scores = [10_010, 250_250].map(|size: i64| {
+        let mut shelf = Shelf::default();
+        for first in [0, size] {
+            let mut builder = Builder::new(0);
+            for at in first..first + size {
+                let word = |(every, term): (i64, _)| Token {
+                    term: if at % every == 0 { term } else { every },
+                    prefix: None,
+                    kind: Kind::Word,
+                };
+                builder.add(
+                    Memory { id: Id::new(at, 0), row: [0; 6], embedding: None, has_session: false },
+                    &words.map(word),
+                    &[],
+                );
+            }
+            shelf.add(builder);
+        }
+        let (segments, both) = (shelf.segments(), 2 * size as usize / 1001);
+        let search = Query { words: Some(&query), vector: None, conditions: &[], k: both + 1 };
+        let hits = rank::top(&mut shelf, &mut Passing(|_| true), segments, &search).unwrap();
+        assert!(hits[..both].iter().all(|hit| hit.id().micros() % 1001 == 0 && hit.score == hits[0].score));
+        assert_eq!(hits[both].id().micros(), 2 * size - 7);
+        [hits[0].score, hits[both].score]
+    });
+    assert!((0..2).all(|at| (scores[0][at] / scores[1][at] - 1.0).abs() < 0.01), "{scores:?}");
 }
 
 #[test]

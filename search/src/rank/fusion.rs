@@ -40,7 +40,7 @@ impl<'a> Fusion<'a> {
             let mean = mean(store, parts, vector.len())?;
             let square = dot(&mean, &mean);
             let spread = ((1.0 - 2.0 * dot(vector, &mean) + square) * (1.0 - square)).max(1e-4).sqrt();
-            let best = parts.iter().map(|part| largest(&part.keyword)).fold(0.0, f32::max);
+            let best = parts.iter().map(|part| part.keyword.best).fold(0.0, f32::max);
             add_scaled(&mut fusion.direction, &mean, -CENTRING);
             fusion.mean_along = dot(&fusion.direction, &mean);
             fusion.per_cosine = VECTOR / spread;
@@ -59,13 +59,6 @@ impl<'a> Fusion<'a> {
     #[inline(always)]
     pub fn score(&self, keyword: f32, along: Option<f32>) -> f32 {
         self.per_keyword * keyword + along.map_or(0.0, |along| self.per_cosine * (along - self.mean_along))
-    }
-}
-
-crate::vector::vectorised! {
-    /// Of scores that are not negative.
-    fn largest(scores: &[f32]) -> f32 {
-        f32::from_bits(scores.iter().fold(0, |largest, score| score.to_bits().max(largest)))
     }
 }
 

@@ -7,6 +7,7 @@ mod newest;
 mod page;
 mod probe;
 mod scan;
+mod scores;
 mod stream;
 
 use crate::filter::Condition;
@@ -15,6 +16,7 @@ use crate::text::QueryTerm;
 use crate::{Bits, Id};
 use foldhash::HashSet;
 use fusion::Fusion;
+use scores::Scores;
 use stream::Stream;
 
 pub use neighbours::Turn;
@@ -66,17 +68,12 @@ struct Part {
     first: u32,
     /// The memories that are still to be considered; `None` for all.
     allowed: Option<Bits>,
-    /// Each memory's BM25 score. Empty if none has a word of the query.
-    keyword: Vec<f32>,
+    keyword: Scores,
 }
 
 impl Part {
     fn place(&self, ordinal: usize) -> Place {
         Place(self.first + ordinal as u32)
-    }
-
-    fn keyword(&self, ordinal: usize) -> f32 {
-        self.keyword.get(ordinal).copied().unwrap_or(0.0)
     }
 
     fn allows(&self, ordinal: usize) -> bool {
@@ -153,7 +150,7 @@ fn parts(store: &mut dyn Store, mut segments: Vec<Segment>, conditions: &[Condit
     let mut first = 0;
     for segment in segments {
         let (allowed, memories) = (narrow(store, &segment, conditions)?, segment.memories() as u32);
-        parts.push(Part { segment, first, allowed, keyword: Vec::new() });
+        parts.push(Part { segment, first, allowed, keyword: Scores::default() });
         first += memories;
     }
     Ok(parts)

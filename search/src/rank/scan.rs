@@ -4,9 +4,10 @@ use super::Part;
 use super::fusion::Fusion;
 use super::page::Page;
 use super::probe;
+use super::scores::reaching;
 use crate::bits::ones;
 use crate::segment::{EntryBlock, Result, Store};
-use crate::vector::code::{Estimator, group_bytes};
+use crate::vector::code::{Estimates, Estimator, group_bytes};
 use crate::vector::kernel::GROUP;
 use crate::vector::rotation::Rotation;
 use crate::vector::vectorised;
@@ -67,17 +68,14 @@ fn lanes(part: &Part, first: usize, range: &Range<usize>) -> u16 {
         & part.allowed.as_ref().map_or(u16::MAX, |allowed| allowed.group(first))
 }
 
-#[inline(always)]
-fn reaching(values: &[f32; GROUP], floor: f32) -> u16 {
-    (0..GROUP).fold(0, |mask, lane| mask | u16::from(values[lane] >= floor) << lane)
-}
-
 vectorised! {
     /// Offers the memories in a range that have a word of the query, as if they had no embedding.
     pub fn by_keyword(part: &Part, fusion: &Fusion, range: Range<usize>, page: &mut Page) {
-        let groups = part.keyword.as_chunks::<GROUP>().0;
-        for number in (range.start / GROUP..range.end.div_ceil(GROUP).min(groups.len())).rev() {
-            let mut scores = groups[number];
+        if part.keyword.is_empty() {
+            return;
+        }
+        for number in (range.start / GROUP..range.end.div_ceil(GROUP)).rev() {
+            let mut scores = part.keyword.group(number);
             for score in &mut scores {
                 *score = fusion.score(*score, None);
             }
@@ -126,6 +124,31 @@ impl Scanner<'_> {
     }
 }
 
+/// The estimated scores of one group.
+struct Bounds {
+    scores: [f32; GROUP],
+    errors: [f32; GROUP],
+}
+
+impl Bounds {
+    #[inline(always)]
+    fn of(found: &Estimates, keyword: &[f32; GROUP], fusion: &Fusion) -> Self {
+        let mut bounds = Self { scores: [0.0; GROUP], errors: [0.0; GROUP] };
+        for (lane, keyword) in keyword.iter().enumerate() {
+            bounds.scores[lane] = fusion.score(*keyword, Some(found.cosine[lane]));
+            bounds.errors[lane] = fusion.per_cosine * found.error[lane];
+        }
+        bounds
+    }
+
+    #[inline(always)]
+    fn reaching(&self, floor: f32) -> u16 {
+        let mut upper = self.scores;
+        upper.iter_mut().zip(&self.errors).for_each(|(upper, error)| *upper += error);
+        reaching(&upper, floor)
+    }
+}
+
 vectorised! {
     fn scan_block(scanner: &Scanner, block: &EntryBlock, range: &Range<usize>, page: &mut Page) {
         let Scanner { part, fusion, estimator } = scanner;
@@ -135,17 +158,16 @@ vectorised! {
             if lanes == 0 {
                 continue;
             }
-            let found = estimator.estimate(group);
-            let keyword = part.keyword.as_chunks::<GROUP>().0.get(first / GROUP).unwrap_or(&[0.0; GROUP]);
-            let (mut scores, mut errors, mut bounds) = ([0.0; GROUP], [0.0; GROUP], [0.0; GROUP]);
-            for lane in 0..GROUP {
-                scores[lane] = fusion.score(keyword[lane], Some(found.cosine[lane]));
-                errors[lane] = fusion.per_cosine * found.error[lane];
-                bounds[lane] = scores[lane] + errors[lane];
+            let (keyword, floor) = (part.keyword.group(first / GROUP), page.floor.score());
+            if let Some(glance) = &estimator.glance
+                && lanes & Bounds::of(&estimator.estimate(group, glance), &keyword, fusion).reaching(floor) == 0
+            {
+                continue;
             }
-            for lane in ones(lanes & reaching(&bounds, page.floor.score())) {
+            let found = Bounds::of(&estimator.estimate(group, &estimator.whole), &keyword, fusion);
+            for lane in ones(lanes & found.reaching(floor)) {
                 let entry = &block.entries[number * GROUP + lane];
-                page.offer(part.place(first + lane), scores[lane], errors[lane], Some(entry));
+                page.offer(part.place(first + lane), found.scores[lane], found.errors[lane], Some(entry));
             }
         }
     }

@@ -126,7 +126,7 @@ pub fn score(
             embedded.push(hits.len());
             entries.push(entry);
         }
-        hits.push(Hit { score: parts[at].keyword(ordinal), similarity: None, entry, place });
+        hits.push(Hit { score: parts[at].keyword.of(ordinal), similarity: None, entry, place });
     }
     let keywords: Vec<f32> = embedded.iter().map(|at| hits[*at].score).collect();
     hits.iter_mut().for_each(|hit| hit.score = fusion.score(hit.score, None));

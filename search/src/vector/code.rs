@@ -8,6 +8,10 @@ use super::{add_scaled, dot};
 
 /// Covers rounding, where the estimate itself has no error.
 const ROUNDING: f32 = 1e-5;
+/// Reading long codes is most of a scan. From twice this many dimensions, so many are tried first.
+const GLANCE: usize = 512;
+/// Few, as they add to those of the whole code.
+const GLANCE_DEVIATIONS: f32 = 1.25;
 
 /// A group is 16 codes, then their 16 `|r|²`, then their 16 scales.
 pub fn group_bytes(padded: usize) -> usize {
@@ -50,9 +54,19 @@ pub struct Estimator {
     kernel: Kernel,
     tables: Tables,
     step: f32,
-    offset: f32,
     base: f32,
     dimensions: f32,
+    error: f32,
+    pub whole: Depth,
+    pub glance: Option<Depth>,
+}
+
+/// How much of each code an estimate reads. After the rotation, the first dimensions are a fair sample of all.
+pub struct Depth {
+    bytes: usize,
+    offset: f32,
+    stretch: f32,
+    /// What the sampling adds to the error, for a scale of 1.
     error: f32,
 }
 
@@ -68,11 +82,17 @@ impl Estimator {
         add_scaled(&mut rest, centre, -1.0);
         let (tables, step) = tables(&rest);
         let dimensions = rest.len() as f32;
+        let depth = |read: usize| {
+            let stretch = dimensions / read as f32;
+            let error = GLANCE_DEVIATIONS * (dot(&rest, &rest) * (stretch - 1.0)).sqrt();
+            Depth { bytes: GROUP * read / 8, offset: absolute_sum(&rest[..read]), stretch, error }
+        };
         Self {
+            whole: depth(rest.len()),
+            glance: (rest.len() >= 2 * GLANCE).then(|| depth(GLANCE)),
             kernel: Kernel::best(),
             tables,
             step: 2.0 * step,
-            offset: absolute_sum(&rest),
             base: dot(rotated_query, centre) + (1.0 - dot(centre, centre)) / 2.0,
             dimensions,
             error: deviations * (dot(&rest, &rest) / (dimensions - 1.0)).sqrt(),
@@ -80,16 +100,16 @@ impl Estimator {
     }
 
     #[inline(always)]
-    pub fn estimate(&self, group: &[u8]) -> Estimates {
+    pub fn estimate(&self, group: &[u8], depth: &Depth) -> Estimates {
         let (signs, factors) = group.split_at(self.tables.low.len());
-        let sums = self.kernel.sums(signs, &self.tables);
+        let sums = self.kernel.sums(&signs[..depth.bytes], &self.tables);
         let [square, scale]: [[f32; GROUP]; 2] = bytemuck::pod_read_unaligned(factors);
         let mut found = Estimates { cosine: [0.0; GROUP], error: [0.0; GROUP] };
         for lane in 0..GROUP {
-            let along_signs = sums[lane] as i32 as f32 * self.step - self.offset;
+            let along_signs = (sums[lane] as i32 as f32 * self.step - depth.offset) * depth.stretch;
             found.cosine[lane] = self.base - 0.5 * square[lane] + scale[lane] * along_signs;
             let across = scale[lane] * scale[lane] * self.dimensions - square[lane];
-            found.error[lane] = self.error * across.abs().sqrt() + ROUNDING;
+            found.error[lane] = self.error * across.abs().sqrt() + scale[lane] * depth.error + ROUNDING;
         }
         found
     }
