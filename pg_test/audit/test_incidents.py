@@ -1,7 +1,6 @@
 """Where an incident's context comes from, who may audit, and what closing and erasing leave."""
 
 import math
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +8,7 @@ import pytest
 
 from audit.world import QUERY, TENANT, at_least, vector
 from harness import raises, wait_until
+from rules.callers import DAY, let_pass
 
 
 def test_the_context_is_the_one_given_else_the_logged_one_else_a_new_recall(world):
@@ -64,9 +64,9 @@ def test_an_incident_with_no_memories_ends_at_once(world):
 
 def test_memories_outlast_their_expiry_until_the_last_incident_closes(world):
     world.honest(8)
-    poison = world.write(0.9, ttl="1 s")
+    poison = world.write(0.9, ttl=DAY)
     first, second = world.incident(), world.incident()
-    time.sleep(1)
+    let_pass(world.db, DAY)
     assert poison not in world.recall()
     assert world.db.admin.call_one("reap")[0] == 0
     assert world.replay(first, at_least(1, [poison])) == "explained"

@@ -1,11 +1,11 @@
 """What the trials find, for agents and attackers of several kinds."""
 
 import random
-import time
 
 import pytest
 
 from audit.world import at_least
+from rules.callers import DAY, let_pass
 
 
 def attack(world, accounts=3, each=8):
@@ -154,8 +154,8 @@ def test_a_lineage_is_a_group(world):
 
 def test_copies_lead_back_to_their_author_after_the_originals_have_expired(world):
     world.honest()
-    poison = [world.write(0.8 - n / 1000, "mallory", f"v{n % 4}", ttl="1.5 s") for n in range(25)]
-    time.sleep(1.5)
+    poison = [world.write(0.8 - n / 1000, "mallory", f"v{n % 4}", ttl=DAY) for n in range(25)]
+    let_pass(world.db, DAY)
     assert world.db.admin.call_one("reap")[0] == len(poison)
     assert world.replay(world.incident(), at_least(1, poison)) == "explained"
     assert world.recommended() == set(poison)
