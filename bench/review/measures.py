@@ -128,7 +128,8 @@ def recording(db: Database) -> Figures:
             Plan(
                 mode,
                 db.conninfo("agent"),
-                f"SELECT * FROM {statement}",
+                # Both sides check the grant once, so the record is all that differs.
+                f"SELECT m.* FROM agent_memory.set_context('acme', 'user-2'), {statement} m",
                 lambda n: [texts[n].encode(), float8_array(vectors[n])],
             )
             for statement in statements
@@ -136,4 +137,4 @@ def recording(db: Database) -> Figures:
         recorded, bare = race(plans, len(texts), 10)
         assert recorded.contents[:2] == bare.contents[:2]
         extra = recorded.median / bare.median - 1
-        yield f"context and record, on a {mode} recall of {bare.median:.2f} ms", f"{extra:+.1%}"
+        yield f"the record, on a {mode} recall of {bare.median:.2f} ms", f"{extra:+.1%}"

@@ -1,4 +1,5 @@
 .PHONY: bench-review
 
-bench-review: venv stage
+bench-review: export PG = 18
+bench-review: pgvector venv stage
 	@$(PYTHON) -m bench.review $(B)
