@@ -5,8 +5,7 @@ use crate::Id;
 use crate::filter::Condition;
 use crate::segment::{Result, Segment, Store};
 
-/// The ids of up to `count` memories before an id, newest last. They include all that pass the filter behind the
-/// conditions, back to the first of them.
+/// The ids of the last `count` before an id, newest last.
 pub fn newest(
     store: &mut dyn Store,
     mut segments: Vec<Segment>,
