@@ -3,7 +3,7 @@
 import random
 import uuid
 from collections import deque
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import cache
 
 import psycopg
@@ -115,7 +115,7 @@ class Episode:
 
     def assert_same(self, rows, memories):
         """The same memories, in any order, and equal in every column."""
-        now = datetime.now(timezone.utc)
+        now = datetime.now(UTC)
         actual = {
             row.id: (
                 *(getattr(row, name) for name in STAMPED),

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import Counter
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from langgraph.store.postgres import PostgresStore
@@ -46,7 +46,7 @@ def test_from_a_hand_made_table(team):
     assert team.states() == {'Say "hi"\n\\': "trusted", "A page": "held"}
     (seen,) = team.recall("hi")
     assert (seen.written_by, seen.reviewed, seen.expires_at) == ("ops", True, None)
-    assert seen.created_at == datetime(2024, 5, 1, tzinfo=timezone.utc)
+    assert seen.created_at == datetime(2024, 5, 1, tzinfo=UTC)
     assert follow(team, HAND_MADE)[1:] == ["duplicate|2", "expired|1", "rejected|1"]
 
 
@@ -69,7 +69,7 @@ def test_from_mem0(team):
     (held,) = team.review("review_queue")
     assert (held.held_because, held.session, held.written_by) == ("imported", "r1", "bot")
     assert held.metadata == {"topic": "food"}
-    assert held.expires_at > datetime.now(timezone.utc) + timedelta(days=29)
+    assert held.expires_at > datetime.now(UTC) + timedelta(days=29)
     team.review("approve", [held.id])
     assert team.recall(embedding=[1.0, 0.0, 0.0])[0].similarity == pytest.approx(0.6)
 

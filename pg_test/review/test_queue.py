@@ -1,7 +1,7 @@
 """The queue, approve and share."""
 
 import uuid
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -10,7 +10,7 @@ from review.team import Team, ids
 
 
 def days_left(memory):
-    return round((memory.expires_at - datetime.now(timezone.utc)) / timedelta(days=1))
+    return round((memory.expires_at - datetime.now(UTC)) / timedelta(days=1))
 
 
 def test_the_queue_has_flagged_memories_first_then_the_oldest(team):

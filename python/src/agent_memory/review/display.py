@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -40,7 +40,7 @@ def as_json(metadata: dict[str, Any]) -> str:
 
 
 def moment(time: datetime | None) -> str:
-    return "never" if time is None else f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
+    return "never" if time is None else f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def axis_top(values: Sequence[int]) -> int:
