@@ -4,6 +4,11 @@ import pg from "pg";
 
 const { address, queues } = await json(process.stdin);
 
+function rollBack(client) {
+  const again = (error) => (error.code === "57014" ? rollBack(client) : Promise.reject(error));
+  return client.query("ROLLBACK").catch(again);
+}
+
 async function run(client, job) {
   try {
     let rows;
@@ -14,7 +19,7 @@ async function run(client, job) {
     if (job.transaction) await client.query("COMMIT");
     return { rows: rows.map((row) => row[0]) };
   } catch (error) {
-    await client.query("ROLLBACK");
+    await rollBack(client);
     return { error: error.code };
   }
 }

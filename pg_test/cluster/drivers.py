@@ -2,6 +2,7 @@
 
 A job is {"transaction": bool, "statements": [[sql, params], ...]}, with $1-style parameters.
 Its outcome is {"rows": the last statement's first column} or {"error": SQLSTATE}.
+A cancel can arrive late and hit any statement, so a ROLLBACK is sent until it gets through.
 """
 
 import asyncio
@@ -9,7 +10,7 @@ import json
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import suppress
 from pathlib import Path
 
 import asyncpg
@@ -25,13 +26,17 @@ def in_threads(client, queues):
 def through_psycopg(address, queues):
     def run(connection, job):
         try:
-            with connection.transaction() if job["transaction"] else nullcontext():
-                for query, params in job["statements"]:
-                    rows = connection.execute(query, params).fetchall()
+            if job["transaction"]:
+                connection.execute("BEGIN")
+            for query, params in job["statements"]:
+                rows = connection.execute(query, params).fetchall()
+            connection.commit()
             return {"rows": [row[0] for row in rows]}
         except psycopg.Error as error:
-            connection.rollback()
-            return {"error": error.sqlstate}
+            while True:
+                with suppress(psycopg.errors.QueryCanceled):
+                    connection.rollback()
+                    return {"error": error.sqlstate}
 
     def client(jobs):
         options = {"autocommit": True, "prepare_threshold": None}
@@ -74,8 +79,10 @@ def through_asyncpg(address, queues):
                 await connection.execute("COMMIT")
             return {"rows": [row[0] for row in rows]}
         except asyncpg.PostgresError as error:
-            await connection.execute("ROLLBACK")
-            return {"error": error.sqlstate}
+            while True:
+                with suppress(asyncpg.QueryCanceledError):
+                    await connection.execute("ROLLBACK")
+                    return {"error": error.sqlstate}
 
     async def client(jobs):
         place = {key.replace("dbname", "database"): value for key, value in address.items()}
