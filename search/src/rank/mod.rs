@@ -17,6 +17,7 @@ use crate::{Bits, Id};
 use foldhash::HashSet;
 use fusion::Fusion;
 use scores::Scores;
+use std::ops::Range;
 use stream::Stream;
 
 pub use neighbours::Turn;
@@ -72,12 +73,33 @@ struct Part {
 }
 
 impl Part {
+    /// Allows the memories that are not removed and meet the conditions.
+    fn new(store: &mut dyn Store, segment: Segment, first: u32, conditions: &[Condition]) -> Result<Self> {
+        let mut allowed = segment.removals.as_ref().map(Bits::complement);
+        for condition in conditions {
+            let mut meeting = Bits::none(segment.memories());
+            for terms in condition.iter().filter(|terms| !terms.is_empty()) {
+                segment
+                    .postings(store, terms, |run| run.iter().for_each(|one| meeting.insert(one.ordinal())))?;
+            }
+            if let Some(so_far) = &allowed {
+                meeting.keep(so_far);
+            }
+            allowed = Some(meeting);
+        }
+        Ok(Self { segment, first, allowed, keyword: Scores::default() })
+    }
+
     fn place(&self, ordinal: usize) -> Place {
         Place(self.first + ordinal as u32)
     }
 
     fn allows(&self, ordinal: usize) -> bool {
         self.allowed.as_ref().is_none_or(|allowed| allowed.contains(ordinal))
+    }
+
+    fn count_allowed(&self, range: Range<usize>) -> usize {
+        self.allowed.as_ref().map_or(range.len(), |allowed| allowed.count(range))
     }
 }
 
@@ -149,25 +171,9 @@ fn parts(store: &mut dyn Store, mut segments: Vec<Segment>, conditions: &[Condit
     let mut parts = Vec::with_capacity(segments.len());
     let mut first = 0;
     for segment in segments {
-        let (allowed, memories) = (narrow(store, &segment, conditions)?, segment.memories() as u32);
-        parts.push(Part { segment, first, allowed, keyword: Scores::default() });
+        let memories = segment.memories() as u32;
+        parts.push(Part::new(store, segment, first, conditions)?);
         first += memories;
     }
     Ok(parts)
-}
-
-/// The segment's memories that are not removed and meet the conditions; `None` for all.
-fn narrow(store: &mut dyn Store, segment: &Segment, conditions: &[Condition]) -> Result<Option<Bits>> {
-    let mut allowed = segment.removals.as_ref().map(Bits::complement);
-    for condition in conditions {
-        let mut meeting = Bits::none(segment.memories());
-        for terms in condition.iter().filter(|terms| !terms.is_empty()) {
-            segment.postings(store, terms, |run| run.iter().for_each(|one| meeting.insert(one.ordinal())))?;
-        }
-        if let Some(so_far) = &allowed {
-            meeting.keep(so_far);
-        }
-        allowed = Some(meeting);
-    }
-    Ok(allowed)
 }

@@ -1,6 +1,6 @@
 //! The newest memories that meet some conditions, for reading without a query.
 
-use super::narrow;
+use super::Part;
 use crate::Id;
 use crate::filter::Condition;
 use crate::segment::{Result, Segment, Store};
@@ -23,17 +23,16 @@ pub fn newest(
     segments.sort_by_key(|segment| segment.head.newest);
     let (mut ids, mut floor) = (Vec::new(), Id::default());
     while let Some(segment) = segments.pop_if(|segment| segment.head.newest >= floor.micros()) {
-        let allowed = narrow(store, &segment, conditions)?;
+        let part = Part::new(store, segment, 0, conditions)?;
+        let segment = &part.segment;
         let per_block = segment.head.per_block();
         let ordinals = |block: usize| block * per_block..segment.memories().min((block + 1) * per_block);
         let blocks = (0..segment.memories().div_ceil(per_block))
             .rev()
-            .filter(|block| allowed.as_ref().is_none_or(|allowed| allowed.count(ordinals(*block)) > 0));
+            .filter(|block| part.count_allowed(ordinals(*block)) > 0);
         segment.entry_blocks(store, blocks, |_, block| {
             for (ordinal, entry) in (block.first..).zip(block.entries) {
-                if allowed.as_ref().is_none_or(|allowed| allowed.contains(ordinal))
-                    && (floor..before).contains(&{ entry.id })
-                {
+                if part.allows(ordinal) && (floor..before).contains(&{ entry.id }) {
                     ids.push(entry.id);
                 }
             }

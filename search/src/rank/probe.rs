@@ -29,14 +29,14 @@ pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) ->
     let mut clusters = nearest_first(store, scanners)?;
     let (mut rest, mut scanned) = (clusters.as_mut_slice(), 0);
     let total: usize =
-        scanners.iter().map(|one| one.allowed(0..one.part.segment.head.vectors as usize)).sum();
+        scanners.iter().map(|one| one.part.count_allowed(0..one.part.segment.head.vectors as usize)).sum();
     let watched = (WATCHED_PER_WANTED * page.depth).max(FEWEST_WATCHED).max(total.isqrt() / 10);
     while !rest.is_empty() {
         store.pause();
         let goal = (scanned + scanned / 2).max(FIRST_ROUND).max(total / FIRST_SHARE);
         let mut count = 0;
         while count < rest.len() && scanned < goal {
-            scanned += scanners[rest[count].scanner].allowed(rest[count].ordinals.clone());
+            scanned += scanners[rest[count].scanner].part.count_allowed(rest[count].ordinals.clone());
             count += 1;
         }
         let round;

@@ -46,7 +46,7 @@ pub fn pass(store: &mut dyn Store, parts: &[Part], fusion: &Fusion, depth: usize
         let centre = Rotation::of(part.segment.mean.len()).apply(&part.segment.mean);
         let scanner =
             Scanner { part, fusion, estimator: Estimator::new(&fusion.rotated, &centre, deviations) };
-        if head.clusters == 0 || scanner.allowed(0..vectors) <= probe::FIRST_ROUND {
+        if head.clusters == 0 || part.count_allowed(0..vectors) <= probe::FIRST_ROUND {
             scanner.scan(store, std::iter::once(0..vectors), &mut page)?;
         } else {
             clustered.push(scanner);
@@ -96,10 +96,6 @@ pub struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    pub fn allowed(&self, range: Range<usize>) -> usize {
-        self.part.allowed.as_ref().map_or(range.len(), |allowed| allowed.count(range))
-    }
-
     /// Reads only the blocks that hold an allowed memory.
     pub fn scan(
         &self,
@@ -112,7 +108,7 @@ impl Scanner<'_> {
         for range in ranges {
             for number in range.start / per_block..range.end.div_ceil(per_block) {
                 let within = range.start.max(number * per_block)..range.end.min((number + 1) * per_block);
-                if self.allowed(within.clone()) > 0 {
+                if self.part.count_allowed(within.clone()) > 0 {
                     numbers.push(number);
                     wanted.push(within);
                 }
