@@ -11,11 +11,11 @@ use crate::pg::spi::{self, Statement};
 use crate::pg::table::Table;
 use crate::pg::time::{self, Timestamp};
 use crate::pg::value::{Tid, Value, values};
-use crate::pg::{pause, with_scratch_memory};
+use crate::pg::{check_interrupts, with_scratch_memory};
 use crate::scope::Scope;
 use agent_memory_search::Id;
 use agent_memory_search::filter::Filter;
-use agent_memory_search::rank::{Judge, Turn};
+use agent_memory_search::rank::{Recheck, Turn};
 use agent_memory_search::segment::Entry;
 use foldhash::HashMap;
 
@@ -74,7 +74,7 @@ impl Criteria<'_> {
             && self
                 .filter
                 .as_ref()
-                .is_none_or(|filter| with_scratch_memory(|| filter.matches(&metadata(row), pause)))
+                .is_none_or(|filter| with_scratch_memory(|| filter.matches(&metadata(row), check_interrupts)))
     }
 }
 
@@ -117,7 +117,7 @@ impl<'a> Gate<'a> {
     }
 }
 
-impl Judge for Gate<'_> {
+impl Recheck for Gate<'_> {
     fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
         let (tenant, criteria, mut tids) = (self.scope.tenant, self.criteria, Vec::new());
         let [tenant_column, id_column] = [c"tenant_id", c"id"].map(|name| self.table.column(name));

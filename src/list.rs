@@ -15,7 +15,7 @@ use crate::tenant::Tenant;
 use crate::{input, spool};
 use agent_memory_search::Id;
 use agent_memory_search::filter::{Condition, Filter};
-use agent_memory_search::rank::{self, Judge};
+use agent_memory_search::rank::{self, Recheck};
 use agent_memory_search::segment::Entry;
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -43,7 +43,7 @@ impl Search<'_> {
         let (segments, storage) =
             (index::segments::open_all(&self.audiences, self.snapshot), Storage::open());
         let mut reader = storage.reader(self.audiences[0].tenant, self.snapshot);
-        index::sound(rank::newest(&mut reader, segments, &self.conditions, before, count))
+        index::or_raise_damage(rank::newest(&mut reader, segments, &self.conditions, before, count))
     }
 
     fn walk(&self, before: Id, count: usize) -> Vec<Id> {

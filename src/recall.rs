@@ -100,7 +100,7 @@ fn search(call: &Call, scope: &Scope, left_out: Vec<Id>, record: impl FnOnce(Out
     let segments = index::segments::open_all(&Audience::seen_in(scope), &snapshot);
     let memories = Table::read(c"memory_row");
     let mut gate = Gate::new(scope, &criteria, &memories, &snapshot);
-    let hits = index::sound(rank::top(
+    let hits = index::or_raise_damage(rank::top(
         &mut Storage::open().reader(tenant.id, &snapshot),
         &mut gate,
         segments,

@@ -1,6 +1,6 @@
 //! Ranking against an exact scan, over segments of every kind, without a server.
 
-use agent_memory_search::rank::{self, Judge, Query, Turn};
+use agent_memory_search::rank::{self, Query, Recheck, Turn};
 use agent_memory_search::segment::{Builder, Entry, Memory, Result, Segment, Store, Visitor};
 use agent_memory_search::term::Field;
 use agent_memory_search::text::{Kind, QueryTerm, Token};
@@ -36,7 +36,7 @@ impl Store for Shelf {
 
 struct Passing<F>(F);
 
-impl<F: Fn(usize) -> bool> Judge for Passing<F> {
+impl<F: Fn(usize) -> bool> Recheck for Passing<F> {
     fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
         entries.iter().map(|entry| self.0(entry.id.micros() as usize)).collect()
     }

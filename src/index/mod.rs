@@ -66,7 +66,7 @@ impl Audience {
 }
 
 #[track_caller]
-pub fn sound<T>(result: Result<T>) -> T {
+pub fn or_raise_damage<T>(result: Result<T>) -> T {
     result.unwrap_or_else(|Corrupt(cause)| {
         fail(
             Code::ERRCODE_INDEX_CORRUPTED,

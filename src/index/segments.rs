@@ -1,6 +1,6 @@
 //! The rows of an audience's segments.
 
-use super::{Audience, sound};
+use super::{Audience, or_raise_damage};
 use crate::pg::row::Row;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
@@ -55,7 +55,7 @@ pub fn open(row: Row) -> agent_memory_search::segment::Result<Segment> {
 }
 
 pub fn open_all(audiences: &[Audience], snapshot: &Snapshot) -> Vec<Segment> {
-    read(audiences, snapshot, |row| sound(open(row)))
+    read(audiences, snapshot, |row| or_raise_damage(open(row)))
 }
 
 pub fn sizes(audience: &Audience) -> Vec<Size> {
@@ -74,7 +74,7 @@ pub fn stored(audience: &Audience, snapshot: &Snapshot) -> Vec<Stored> {
         stamp: row.get(c"stamp"),
         size: Size::of(row),
         header: row.get::<&[u8]>(c"header").to_vec(),
-        segment: sound(open(row)),
+        segment: or_raise_damage(open(row)),
     })
 }
 

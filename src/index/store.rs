@@ -7,7 +7,7 @@ use crate::pg::scan::Scan;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
 use crate::pg::value::{Tid, values};
-use crate::pg::{pause, system, with_scratch_memory};
+use crate::pg::{check_interrupts, system, with_scratch_memory};
 use agent_memory_search::Id;
 use agent_memory_search::segment::{Corrupt, Entry, Hint, Result, Store, Visitor};
 use xxhash_rust::xxh3::xxh3_64;
@@ -71,7 +71,7 @@ impl Reader<'_> {
     fn show(&mut self, segment: i64, blocks: &[(i64, Tid)], visit: Visitor) -> Result<bool> {
         let [segment_column, key_column, data] = self.block_columns;
         let mut wants_more = true;
-        pause();
+        check_interrupts();
         for ((key, _), pinned) in blocks.iter().zip(self.blocks.fetch(blocks.iter().map(|(_, tid)| *tid))) {
             let Some(row) =
                 pinned.row().filter(|row| (row.get(segment_column), row.get(key_column)) == (segment, *key))
@@ -112,7 +112,7 @@ impl Store for Reader<'_> {
     fn vectors(&mut self, entries: &[Entry], visit: &mut dyn FnMut(usize, &[f32])) {
         let ([tenant, id, vector], own) = (self.embedding_columns, self.tenant);
         for (number, batch) in entries.chunks(BATCH).enumerate() {
-            pause();
+            check_interrupts();
             let pinned = self.embeddings.fetch(batch.iter().map(|entry| Tid(entry.embedding)));
             for ((at, entry), pinned) in (number * BATCH..).zip(batch).zip(&pinned) {
                 let mut show = |row: Row| row.value(vector).with_array(|array| visit(at, array.fixed()));
@@ -124,7 +124,7 @@ impl Store for Reader<'_> {
         }
     }
 
-    fn pause(&mut self) {
-        pause();
+    fn check_interrupts(&mut self) {
+        check_interrupts();
     }
 }

@@ -6,7 +6,7 @@
 use super::chore::{self, Chores};
 use super::segments::{self, Stored};
 use super::store::{Reader, Storage};
-use super::{Audience, build, sound};
+use super::{Audience, build, or_raise_damage};
 use crate::pg::lock::{Class, Lock};
 use crate::pg::snapshot::Snapshot;
 use crate::tenant::Tenant;
@@ -130,7 +130,7 @@ fn remove(stored: &mut Stored, chores: &Chores, reader: &mut Reader) -> Found {
         return found;
     }
     let mut removals = segment.removals.clone().unwrap_or_else(|| Bits::none(segment.memories()));
-    sound(segment.entries(reader, 0..segment.memories(), |ordinal, entry| {
+    or_raise_damage(segment.entries(reader, 0..segment.memories(), |ordinal, entry| {
         if chores.stale.contains(&entry.id) {
             removals.insert(ordinal);
             found = Found { any: true, erased: found.erased || chores.erased.contains(&entry.id) };
@@ -150,7 +150,7 @@ fn dissolve(
     ids: &mut Vec<Id>,
 ) {
     let segment = &stored.segment;
-    sound(segment.entries(reader, 0..segment.memories(), |ordinal, entry| {
+    or_raise_damage(segment.entries(reader, 0..segment.memories(), |ordinal, entry| {
         ids.extend((!segment.is_removed(ordinal)).then_some(entry.id))
     }));
     stored.discard(audience, snapshot);

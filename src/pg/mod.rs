@@ -48,7 +48,7 @@ pub fn trace_only_bugs() {
 
 /// Lets a cancel, a timeout or a shutdown take effect.
 #[inline]
-pub fn pause() {
+pub fn check_interrupts() {
     pgrx::check_for_interrupts!();
 }
 

@@ -4,7 +4,7 @@ use super::row::Row;
 use super::snapshot::Snapshot;
 use super::table::{Table, oid};
 use super::value::{Tid, Value};
-use super::{pause, unless_failing};
+use super::{check_interrupts, unless_failing};
 use pgrx::pg_sys::{self, Datum};
 use std::ffi::CStr;
 use std::ptr::null_mut;
@@ -115,7 +115,7 @@ impl Scan<'_> {
     #[inline]
     pub fn step(&mut self, forward: bool) -> Option<Row<'_>> {
         assert!(!self.state.is_null(), "a scan starts with seek");
-        pause();
+        check_interrupts();
         // SAFETY: the scan has begun. Its slot pins the row until the next step, which the borrow forbids till then.
         unsafe {
             let outer = pg_sys::MemoryContextSwitchTo(self.memory);

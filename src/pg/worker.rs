@@ -124,7 +124,7 @@ pub fn sleep(time: Duration) {
     unsafe {
         pg_sys::WaitLatch(pg_sys::MyLatch, events as i32, time.as_millis() as _, pg_sys::PG_WAIT_EXTENSION);
         pg_sys::ResetLatch(pg_sys::MyLatch);
-        super::pause();
+        super::check_interrupts();
         if (&raw mut pg_sys::ConfigReloadPending).replace(0) != 0 {
             pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
         }

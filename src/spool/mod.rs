@@ -9,7 +9,7 @@ use crate::pg::call::{Call, export};
 use crate::pg::json::Jsonb;
 use crate::pg::settings::{self, STANDBY_RECALL_LOG, StandbyRecallLog};
 use crate::pg::value::values;
-use crate::pg::{Code, fail, pause, system, with_scratch_memory};
+use crate::pg::{Code, check_interrupts, fail, system, with_scratch_memory};
 use crate::recall::Outcome;
 use agent_memory_search::Id;
 use agent_memory_search::record::{self, Record, Search};
@@ -94,7 +94,7 @@ fn spooled_recalls(call: &Call) {
         for Record { id, shown, search } in
             record::decode(&bytes).filter(|one| tenant.is_none_or(|id| id == one.search.tenant))
         {
-            pause();
+            check_interrupts();
             with_scratch_memory(|| {
                 let sources: Option<Vec<&str>> =
                     search.sources.as_ref().map(|names| names.iter().map(Cow::as_ref).collect());

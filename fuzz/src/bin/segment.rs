@@ -2,7 +2,7 @@
 #![no_main]
 
 use agent_memory_fuzz::analyzer;
-use agent_memory_search::rank::{Judge, Query, Turn, top};
+use agent_memory_search::rank::{Query, Recheck, Turn, top};
 use agent_memory_search::segment::{Builder, Entry, Memory, Result, Segment, Store, Visitor};
 use agent_memory_search::{Id, term, vector};
 use std::sync::LazyLock;
@@ -32,7 +32,7 @@ impl Store for Stored {
 
 struct Everything;
 
-impl Judge for Everything {
+impl Recheck for Everything {
     fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
         vec![true; entries.len()]
     }

@@ -35,9 +35,9 @@ impl<'a> Filter<'a> {
         if filter.is_object() { parse(filter).map(Self) } else { Err(wanted("filter", "an object", filter)) }
     }
 
-    /// `pause` is called during long comparisons, and may cancel them by panicking.
-    pub fn matches(&self, metadata: &Value, pause: fn()) -> bool {
-        self.0.passes(Some(metadata), pause)
+    /// `check_interrupts` is called during long comparisons, and may cancel them by panicking.
+    pub fn matches(&self, metadata: &Value, check_interrupts: fn()) -> bool {
+        self.0.passes(Some(metadata), check_interrupts)
     }
 }
 
@@ -85,25 +85,25 @@ fn wanted(what: &str, kind: &str, found: &Value) -> String {
 
 impl Test<'_> {
     /// `value` is `None` where the metadata has nothing at this place.
-    fn passes(&self, value: Option<&Value>, pause: fn()) -> bool {
+    fn passes(&self, value: Option<&Value>, check_interrupts: fn()) -> bool {
         let is = |other: &Value| value.is_some_and(|value| equal(value, other));
         match self {
             Self::Members(members) if members.is_empty() => value.is_some_and(Value::is_object),
-            Self::Members(members) => {
-                members.iter().all(|(name, test)| test.passes(value.and_then(|v| v.get(name)), pause))
-            }
+            Self::Members(members) => members
+                .iter()
+                .all(|(name, test)| test.passes(value.and_then(|v| v.get(name)), check_interrupts)),
             Self::Elements(tests) => value.and_then(Value::as_array).is_some_and(|all| {
                 let by_term = (tests.len() > 4).then(|| ByTerm::new(all));
                 tests.iter().all(|test| {
-                    pause();
-                    let passes = |one| test.passes(Some(one), pause);
+                    check_interrupts();
+                    let passes = |one| test.passes(Some(one), check_interrupts);
                     by_term
                         .as_ref()
                         .and_then(|index| index.any(test, passes))
                         .unwrap_or_else(|| all.iter().any(passes))
                 })
             }),
-            Self::All(tests) => tests.iter().all(|test| test.passes(value, pause)),
+            Self::All(tests) => tests.iter().all(|test| test.passes(value, check_interrupts)),
             Self::Equal(other) => is(other),
             Self::NotEqual(other) => !is(other),
             Self::OneOf(_, set) => value.is_some_and(|value| set.contains(value)),

@@ -23,7 +23,7 @@ pub fn score(store: &mut dyn Store, parts: &mut [Part], words: &[QueryTerm]) -> 
     let (mut kept, mut count, mut spans) = (Vec::<Posting>::new(), 0, Vec::new());
     let mut weights = Vec::with_capacity(words.len());
     for word in words {
-        store.pause();
+        store.check_interrupts();
         let before = count;
         for part in parts.iter() {
             let start = count;

@@ -27,13 +27,13 @@ pub struct Query<'a> {
     pub words: Option<&'a [QueryTerm]>,
     /// Of length 1.
     pub vector: Option<&'a [f32]>,
-    /// Narrow the search down. `Judge` still decides.
+    /// Narrow the search down. `Recheck` still decides.
     pub conditions: &'a [Condition],
     pub k: usize,
 }
 
 /// Has the last word on what the index proposes.
-pub trait Judge {
+pub trait Recheck {
     /// Which of these the caller may see and the filters pass.
     fn admit(&mut self, entries: &[Entry]) -> Vec<bool>;
 
@@ -112,7 +112,7 @@ fn locate(parts: &[Part], place: Place) -> (usize, usize) {
 /// Best first. Fewer than k only if no more match.
 pub fn top(
     store: &mut dyn Store,
-    judge: &mut dyn Judge,
+    rows: &mut dyn Recheck,
     segments: Vec<Segment>,
     query: &Query,
 ) -> Result<Vec<Hit>> {
@@ -124,13 +124,13 @@ pub fn top(
     let wanted = if fusion.is_hybrid() { neighbours::pool_size(query.k) } else { query.k };
     let mut stream = Stream::new(parts, &fusion, wanted);
 
-    let mut judged = Judged { judge, admitted: HashSet::default() };
+    let mut rechecked = Rechecked { rows, admitted: HashSet::default() };
     let (mut hits, mut batch, mut asked) = (Vec::new(), wanted, 0);
     while hits.len() < wanted {
         let proposed = stream.take(store, batch)?;
         let exhausted = proposed.len() < batch;
         asked += proposed.len();
-        hits.extend(judged.admit(proposed));
+        hits.extend(rechecked.admit(proposed));
         if exhausted {
             break;
         }
@@ -140,7 +140,7 @@ pub fn top(
     }
     hits.truncate(wanted);
     if fusion.is_hybrid() {
-        hits = neighbours::spread(store, &mut judged, stream.parts(), &fusion, hits, query.k)?;
+        hits = neighbours::spread(store, &mut rechecked, stream.parts(), &fusion, hits, query.k)?;
     }
     best_first(&mut hits);
     hits.truncate(query.k);
@@ -151,16 +151,15 @@ fn best_first(hits: &mut [Hit]) {
     hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(b.id().cmp(&a.id())));
 }
 
-struct Judged<'a> {
-    judge: &'a mut dyn Judge,
+struct Rechecked<'a> {
+    rows: &'a mut dyn Recheck,
     /// A memory has two entries for a moment after it is restored or given another embedding.
     admitted: HashSet<Id>,
 }
 
-impl Judged<'_> {
+impl Rechecked<'_> {
     fn admit(&mut self, mut hits: Vec<Hit>) -> Vec<Hit> {
-        let mut verdicts =
-            self.judge.admit(&hits.iter().map(|hit| hit.entry).collect::<Vec<_>>()).into_iter();
+        let mut verdicts = self.rows.admit(&hits.iter().map(|hit| hit.entry).collect::<Vec<_>>()).into_iter();
         hits.retain(|hit| verdicts.next() == Some(true) && self.admitted.insert(hit.id()));
         hits
     }

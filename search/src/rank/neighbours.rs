@@ -3,7 +3,7 @@
 //! Only memories that the caller may see give or take a lift.
 
 use super::fusion::Fusion;
-use super::{Hit, Judged, Part, Place, locate, stream};
+use super::{Hit, Part, Place, Rechecked, locate, stream};
 use crate::Id;
 use crate::segment::{Entry, Result, Store};
 use crate::term;
@@ -57,7 +57,7 @@ struct Link {
 /// The pool and its leaders' neighbours, with their final scores. `hits` is best first, and has been admitted.
 pub(super) fn spread(
     store: &mut dyn Store,
-    judged: &mut Judged,
+    rechecked: &mut Rechecked,
     parts: &[Part],
     fusion: &Fusion,
     mut hits: Vec<Hit>,
@@ -68,7 +68,7 @@ pub(super) fn spread(
         let (leader, head) = (hit.id(), parts[locate(parts, hit.place).0].segment.head);
         let usual_gap = head.newest.saturating_sub(head.oldest) / i64::from(head.memories);
         for (side, follows) in
-            judged.judge.around(leader, REACH, usual_gap.saturating_mul(4)).into_iter().zip([false, true])
+            rechecked.rows.around(leader, REACH, usual_gap.saturating_mul(4)).into_iter().zip([false, true])
         {
             let link = |(at, neighbour)| Link { leader, neighbour, follows, adjacent: at == 0 };
             links.extend(side.into_iter().enumerate().map(link));
@@ -83,13 +83,13 @@ pub(super) fn spread(
     outside.sort_unstable();
     outside.dedup();
     // Those that were admitted beyond the pool are asked about again.
-    judged.admitted = hits.iter().map(Hit::id).collect();
-    outside.retain(|id| !judged.admitted.contains(id));
+    rechecked.admitted = hits.iter().map(Hit::id).collect();
+    outside.retain(|id| !rechecked.admitted.contains(id));
     let places = outside
         .into_iter()
         .filter_map(|id| find(store, parts, id).transpose())
         .collect::<Result<Vec<_>>>()?;
-    hits.extend(judged.admit(stream::score(
+    hits.extend(rechecked.admit(stream::score(
         store,
         parts,
         fusion,
@@ -98,7 +98,7 @@ pub(super) fn spread(
 
     let at: HashMap<Id, usize> = hits.iter().enumerate().map(|(at, hit)| (hit.id(), at)).collect();
     links.retain(|link| at.contains_key(&link.neighbour));
-    let turns: Vec<Turn> = hits.iter().map(|hit| judged.judge.turn(hit.id())).collect();
+    let turns: Vec<Turn> = hits.iter().map(|hit| rechecked.rows.turn(hit.id())).collect();
     let mut lifts = vec![0.0f32; hits.len()];
     for link in &links {
         let (leader, neighbour) = (at[&link.leader], at[&link.neighbour]);

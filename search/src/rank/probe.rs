@@ -32,7 +32,7 @@ pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) ->
         scanners.iter().map(|one| one.part.count_allowed(0..one.part.segment.head.vectors as usize)).sum();
     let watched = (WATCHED_PER_WANTED * page.depth).max(FEWEST_WATCHED).max(total.isqrt() / 10);
     while !rest.is_empty() {
-        store.pause();
+        store.check_interrupts();
         let goal = (scanned + scanned / 2).max(FIRST_ROUND).max(total / FIRST_SHARE);
         let mut count = 0;
         while count < rest.len() && scanned < goal {

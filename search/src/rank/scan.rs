@@ -27,7 +27,7 @@ pub fn pass(store: &mut dyn Store, parts: &[Part], fusion: &Fusion, depth: usize
     let mut clustered = Vec::new();
     // Newest first: among equal scores those win, so the older ones fall below the floor at once.
     for part in parts.iter().rev() {
-        store.pause();
+        store.check_interrupts();
         let head = part.segment.head;
         let vectors = if fusion.vector.is_some() { head.vectors as usize } else { 0 };
         by_keyword(part, fusion, vectors..part.segment.memories(), &mut page);

@@ -106,7 +106,7 @@ impl Builder {
         };
         let mut blocks = entry_blocks(&head, &entries, &codes.bytes, &by_cluster[..head.coded_vectors()]);
         blocks.extend(centroid_blocks(&head, &codes));
-        store.pause();
+        store.check_interrupts();
         postings::write(self.occurrences, |key, block| blocks.push((key, block)));
 
         let mut body = cast_slice::<_, u8>(&codes.mean).to_vec();
@@ -153,7 +153,7 @@ impl Builder {
         let directions = cluster.then(|| {
             let size = cluster::sample_size(entries.len(), width);
             let sample: Vec<Entry> = (0..size).map(|at| entries[at * entries.len() / size]).collect();
-            Directions::train(&residuals(store, &sample), width, || store.pause())
+            Directions::train(&residuals(store, &sample), width, || store.check_interrupts())
         });
         let mut codes = Codes::default();
         codes.cluster_sums.resize(directions.as_ref().map_or(0, |all| all.count() * width), 0.0);

@@ -36,5 +36,5 @@ pub trait Store {
     fn vectors(&mut self, entries: &[Entry], visit: &mut dyn FnMut(usize, &[f32]));
 
     /// Called now and then in long computations, which it may cancel by panicking.
-    fn pause(&mut self) {}
+    fn check_interrupts(&mut self) {}
 }

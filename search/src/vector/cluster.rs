@@ -20,14 +20,14 @@ pub struct Directions {
 }
 
 impl Directions {
-    /// `sample` holds centred vectors. `pause` is called often, and may cancel by panicking.
-    pub fn train(sample: &[f32], dimensions: usize, mut pause: impl FnMut()) -> Self {
+    /// `sample` holds centred vectors. `check_interrupts` is called often, and may cancel by panicking.
+    pub fn train(sample: &[f32], dimensions: usize, mut check_interrupts: impl FnMut()) -> Self {
         let seeds = sample.chunks_exact(dimensions).step_by(SAMPLES_PER_CLUSTER);
         let mut directions = Self::from_sums(seeds.flatten().copied().collect(), dimensions);
         for _ in 0..ROUNDS {
             let mut sums = vec![0.0; directions.values.len()];
             for batch in sample.chunks(BATCH * dimensions) {
-                pause();
+                check_interrupts();
                 directions.assign(batch, &mut sums);
             }
             directions = Self::from_sums(sums, dimensions);
