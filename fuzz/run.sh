@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../scripts/common.sh"
 cd "$ROOT/fuzz"
 host=$(rustc --print host-tuple)
-claim_target_directory fuzz --target "$host" -p agent_memory_fuzz -p agent_memory_search
+claim_target_directory fuzz --target "$host" -p agent_memory_fuzz -p agent_memory_conversation -p agent_memory_search
 
 # libFuzzer's coverage counters, which need neither a nightly compiler nor cargo-fuzz.
 # Naming the target keeps them out of build scripts.
