@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds a tarball and a .deb for the selected PostgreSQL, into the given directory.
+# Builds a tarball, a .deb and a wheel for the selected PostgreSQL, into the given directory.
 source "$(dirname "$0")/common.sh"
 select_postgres
 output=$(realpath -m "$1")
@@ -53,3 +53,5 @@ CONTROL
 deb=$output/${name}_$VERSION-1_$architecture.deb
 dpkg-deb --root-owner-group -Zgzip --build deb "$deb" >/dev/null
 echo "$deb"
+
+"$ROOT/scripts/wheel.sh" "$scratch/installed" "$output"

@@ -22,6 +22,7 @@ _CONNECTION_OPTIONS = {
     "port": str(cluster.PORT),
     "dbname": "postgres",
     "options": "",
+    "client_encoding": "UTF8",
     "sslmode": "disable",
     "gssencmode": "disable",
     "channel_binding": "disable",
