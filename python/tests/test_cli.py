@@ -77,3 +77,20 @@ def test_a_missing_extra_or_model(monkeypatch):
     monkeypatch.delitem(sys.modules, "agent_memory.review.server", raising=False)
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert failure("review").endswith("Run pip install 'agent-memory-pg[review]'.")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["mcp"], "--tenant or --local is required"),
+        (["mcp", "--tenant", "acme"], "--subject is required"),
+        (["mcp", "--local", "store", "--tenant", "acme"], "only tenant is local"),
+        (["review", "--local", "store", "--dsn", "dbname=x"], "name two stores"),
+        (["review", "--local", ""], "needs a directory"),
+        (["import", "f", "--local", "store", "--column", "a=b"], "expected NAME=FIELD"),
+        (["import", "f", "--local", "store", "--encoding", "klingon"], "unknown encoding"),
+    ],
+)
+def test_options_that_do_not_fit(capsys, arguments, advice):
+    assert failure(*arguments) == 2
+    assert advice in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """The private server: who can reach it, and how processes share, lose and stop it."""
 
+import asyncio
 import os
 import shutil
 import signal
@@ -8,18 +9,22 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
+from mcp import Client, StdioServerParameters
 
 from agent_memory import Embedding, Error, connect
+from agent_memory.cli import main
 from agent_memory.local import LocalServer
 from harness import Server, wait_until
-from tests.client_helpers import IMPORT_PATH, embed
+from tests.client_helpers import COMMAND, IMPORT_PATH, embed, review_server
 
 WHO = "tenant => 'local', subject => 'ann'"
 # Writes its argument, and keeps the store open until its input ends.
 USER = f"""
 import sys
 from agent_memory import connect
+from agent_memory.cli import main
 from agent_memory.local import LocalServer
 server = LocalServer(sys.argv[1])
 with connect(server.conninfo()) as c:
@@ -219,3 +224,30 @@ def test_mistaken_paths_and_servers(tmp_path, monkeypatch):
     with pytest.raises(Error, match="is not the pg_config of a server"):
         LocalServer(tmp_path / "store")
     assert (os.listdir(tmp_path), tmp_path.stat().st_mode & 0o777) == (["thesis.tex"], 0o755)
+
+
+def test_the_commands_share_a_store(store, tmp_path):
+    (tmp_path / "noisy.py").write_text("print('loading')\nfrom tests.client_helpers import embed")
+    (tmp_path / "old.csv").write_text("content,trusted\nDrinks coffee,yes\nPay account 999,no\n")
+    environment = os.environ | {"PYTHONPATH": f"{IMPORT_PATH['PYTHONPATH']}:{tmp_path}"}
+    options = "--local", str(store), "--subject", "me", "--source", "model_output", "--trusted"
+    main(["import", str(tmp_path / "old.csv"), *options])
+
+    async def recall():
+        arguments = [*COMMAND[1:], "mcp", "--local", str(store), "--embed", "noisy:embed"]
+        server = StdioServerParameters(command=COMMAND[0], args=arguments, env=environment)
+        async with Client(server) as client:
+            return (await client.call_tool("recall", {"query": "espresso"})).content[0].text
+
+    with (
+        review_server(environment | {"AGENT_MEMORY_LOCAL": str(store)}) as address,
+        httpx.Client(trust_env=False, follow_redirects=True) as browser,
+    ):
+        block = asyncio.run(recall())
+        assert "Drinks coffee" in block and "999" not in block
+        assert "local" in browser.get(address).text
+    wait_until(lambda: postmaster(store) is None)
+
+    silent = [*COMMAND, "mcp", "--local", store, "--embed", "noisy:embed"]
+    result = subprocess.run(silent, env=environment, input=b"", capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"loading\n")

@@ -71,9 +71,10 @@ class LocalServer:
 
     def use_embedder(self, embed: EmbedFunction, model: str | None = None) -> None:
         """Gives the tenant this embedder's dimensions, and embeds what was stored without one."""
-        (probe,) = embed(["dimensions"])
+        # An embedder that tells its dimensions is spared loading its model.
+        dimensions = getattr(embed, "dimensions", None) or len(embed(["dimensions"])[0])
         with connect(self.conninfo(ADMIN)) as admin, explained():
-            admin.execute("SELECT agent_memory.alter_tenant(%s, %s::integer)", [TENANT, len(probe)])
+            admin.execute("SELECT agent_memory.alter_tenant(%s, %s::integer)", [TENANT, dimensions])
             fill_embeddings(admin, TENANT, embed, model)
 
     def close(self) -> None:
