@@ -74,6 +74,23 @@ CASES = [
     ({"text": "x" * 5000}, "long"),
     ({"text": "x" * 4999}, ""),
     ({"age": 41}, ""),
+    ({"n": {"$nin": [9, "10", None]}}, all_but("nine", "text", "null")),
+    ({"n": {"$nin": []}}, all_but()),
+    ({"n": {"$exists": True}}, "nine ten float text negative huge null true"),
+    ({"user": {"city": {"$exists": False}}}, all_but("nested")),
+    ({"user": {"$exists": True, "$ne": {"age": 8}}}, "nested"),
+    ({"$and": [{"n": {"$gt": 9}}, {"n": {"$lt": 11}}]}, "ten float"),
+    ({"$and": [{"user": {}}], "day": "2025-12-31"}, "young"),
+    ({"$and": []}, all_but()),
+    ({"$or": []}, ""),
+    ({"$or": [{"n": 9}, {"tags": ["b"]}, {"user": {"age": 8}, "day": "x"}]}, "nine tags"),
+    ({"$or": [{"n": 9}, {"day": {"$exists": True}}]}, "nine nested young"),
+    ({"$or": [{"n": {"$gt": 9}}, {"n": {"$gt": 0, "$lt": 10}}]}, "nine ten float huge"),
+    ({"$or": [{"n": {"$gt": 11, "$lt": 0}}, {"n": {"$in": []}}, {"n": 9}]}, "nine"),
+    ({"n": {"$or": [{"$lt": 0}, {"$eq": None}]}}, "negative null"),
+    ({"items": [{"$or": [{"sku": "z"}, {"count": 7}], "sku": "y"}]}, "objects"),
+    ({"items": [{"$or": [{"sku": "z"}, {"count": 7}], "sku": "x"}]}, ""),
+    ({"$and": [{"$or": [{"n": 9}, {"n": 10}]}, {"$or": [{"n": 10}, {"n": -2}]}]}, "ten"),
 ]
 SEARCHES = [{"query": "note"}, {"embedding": [1, 0, 0]}, {"query": "note", "embedding": [1, 0, 0]}]
 

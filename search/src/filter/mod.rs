@@ -1,4 +1,4 @@
-//! Filters on metadata: containment, with comparison operators at any depth.
+//! Filters on metadata: containment, with comparison and logical operators at any depth.
 
 mod compare;
 mod terms;
@@ -19,8 +19,10 @@ enum Test<'a> {
     /// Each test is passed by some element.
     Elements(Vec<Test<'a>>),
     All(Vec<Test<'a>>),
+    Any(Vec<Test<'a>>),
+    Not(Box<Test<'a>>),
+    Exists,
     Equal(&'a Value),
-    NotEqual(&'a Value),
     OneOf(&'a [Value], Set<'a>),
     Beyond {
         bound: &'a Value,
@@ -56,24 +58,42 @@ fn parse(pattern: &Value) -> Result<Test<'_>, String> {
 }
 
 fn operators(members: &Map<String, Value>) -> Result<Test<'_>, String> {
+    // A comparison is about the whole value, so a key beside one is most likely a misplaced brace.
+    let compares = members.keys().any(|name| name.starts_with('$') && name != "$and" && name != "$or");
+    let not = |test| Test::Not(Box::new(test));
     let tests = members.iter().map(|(name, operand)| {
         let beyond = |side, inclusive| match operand {
             Value::Number(_) | Value::String(_) => Ok(Test::Beyond { bound: operand, side, inclusive }),
             _ => Err(wanted(name, "a number or a string", operand)),
         };
+        let array = || operand.as_array().ok_or_else(|| wanted(name, "an array", operand));
+        let one_of = || array().map(|all| Test::OneOf(all, Set::new(all)));
+        let branches = || {
+            let branch = |filter| match filter {
+                &Value::Object(_) => parse(filter),
+                _ => Err(wanted(&format!("each element of {name}"), "an object", filter)),
+            };
+            array()?.iter().map(branch).collect::<Result<_, _>>()
+        };
         match name.as_str() {
             "$eq" => Ok(Test::Equal(operand)),
-            "$ne" => Ok(Test::NotEqual(operand)),
+            "$ne" => Ok(not(Test::Equal(operand))),
             "$gt" => beyond(Ordering::Greater, false),
             "$gte" => beyond(Ordering::Greater, true),
             "$lt" => beyond(Ordering::Less, false),
             "$lte" => beyond(Ordering::Less, true),
-            "$in" => operand
-                .as_array()
-                .map(|all| Test::OneOf(all, Set::new(all)))
-                .ok_or_else(|| wanted(name, "an array", operand)),
+            "$in" => one_of(),
+            "$nin" => one_of().map(not),
+            "$exists" => match operand {
+                Value::Bool(true) => Ok(Test::Exists),
+                Value::Bool(false) => Ok(not(Test::Exists)),
+                _ => Err(wanted(name, "true or false", operand)),
+            },
+            "$and" => branches().map(Test::All),
+            "$or" => branches().map(Test::Any),
             _ if name.starts_with('$') => Err(format!("unknown filter operator \"{name:.80}\"")),
-            _ => Err(format!("filter has the key \"{name:.80}\" beside an operator")),
+            _ if compares => Err(format!("filter has the key \"{name:.80}\" beside an operator")),
+            _ => Ok(Test::Members(vec![(name, parse(operand)?)])),
         }
     });
     tests.collect::<Result<_, _>>().map(Test::All)
@@ -86,7 +106,6 @@ fn wanted(what: &str, kind: &str, found: &Value) -> String {
 impl Test<'_> {
     /// `value` is `None` where the metadata has nothing at this place.
     fn passes(&self, value: Option<&Value>, check_interrupts: fn()) -> bool {
-        let is = |other: &Value| value.is_some_and(|value| equal(value, other));
         match self {
             Self::Members(members) if members.is_empty() => value.is_some_and(Value::is_object),
             Self::Members(members) => members
@@ -104,8 +123,13 @@ impl Test<'_> {
                 })
             }),
             Self::All(tests) => tests.iter().all(|test| test.passes(value, check_interrupts)),
-            Self::Equal(other) => is(other),
-            Self::NotEqual(other) => !is(other),
+            Self::Any(tests) => {
+                check_interrupts();
+                tests.iter().any(|test| test.passes(value, check_interrupts))
+            }
+            Self::Not(test) => !test.passes(value, check_interrupts),
+            Self::Exists => value.is_some(),
+            Self::Equal(other) => value.is_some_and(|value| equal(value, other)),
             Self::OneOf(_, set) => value.is_some_and(|value| set.contains(value)),
             Self::Beyond { bound, side, inclusive } => value
                 .and_then(|value| order(value, bound))
@@ -138,6 +162,11 @@ mod tests {
             r#"{"s": {"$in": [1, "b"], "$gt": "a"}}"#,
             r#"{"o": {"$in": [1, {"p": null}]}}"#,
             r#"{"no": {"where": {"$ne": 1}}, "o": {"p": null}, "a": []}"#,
+            r#"{"$and": [{"n": 9}, {"$or": [{"s": "a"}, {"s": "b", "z": 0}]}], "z": 0}"#,
+            r#"{"$or": [{"n": 1}, {"no": {"$exists": false}}]}"#,
+            r#"{"n": {"$or": [{"$lt": 0}, {"$gt": 1, "$lt": 3}, {"$gt": 2}]}}"#,
+            r#"{"a": [{"$or": [{"x": 1}, {"x": -2.5}]}], "o": {"p": {"$exists": true}}}"#,
+            r#"{"n": {"$nin": [1, "9"]}, "no": {"$nin": [null]}, "$and": []}"#,
         ];
         let failing = [
             r#"{"n": "9"}"#,
@@ -149,6 +178,10 @@ mod tests {
             r#"{"s": {"$in": []}}"#,
             r#"{"no": null}"#,
             r#"{"no": {}}"#,
+            r#"{"$or": []}"#,
+            r#"{"$or": [{"n": 9}], "s": "a"}"#,
+            r#"{"n": {"$nin": [9.0]}}"#,
+            r#"{"o": {"p": {"$exists": false}}}"#,
         ];
         let terms = metadata_terms(&metadata);
         for text in passing {
@@ -184,6 +217,8 @@ mod tests {
             (r#"[1]"#, "filter must be an object, not [1]"),
             (r#"{"a": [{"$like": 1}]}"#, "unknown filter operator \"$like\""),
             (r#"{"a": {"$in": 1}}"#, "$in must be an array, not 1"),
+            (r#"{"$or": [1]}"#, "each element of $or must be an object, not 1"),
+            (r#"{"a": {"$exists": 1}}"#, "$exists must be true or false, not 1"),
             (r#"{"a": {"$gt": 1, "b": 1}}"#, "filter has the key \"b\" beside an operator"),
         ] {
             assert_eq!(Filter::parse(&json(text)).unwrap_err(), cause);

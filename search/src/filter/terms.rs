@@ -11,6 +11,8 @@ pub type Condition = Vec<Terms>;
 
 /// Each costs a lookup in every segment, and the first few leave little to narrow down.
 const MOST_CONDITIONS: usize = 32;
+/// The conditions that one `$or` gives. Each is as long as all of its branches together.
+const MOST_UNIONS: usize = 3;
 
 pub fn metadata_terms(metadata: &Value) -> Vec<Term> {
     let mut terms = Vec::new();
@@ -84,9 +86,43 @@ impl Test<'_> {
                     .map(|value| scalar(value, field).map(|term| term..=term))
                     .collect::<Option<Condition>>(),
             ),
-            Self::NotEqual(_) | Self::Beyond { .. } => {}
+            Self::Any(tests) => conditions.extend(required_by_any(tests, field)),
+            Self::Not(_) | Self::Exists | Self::Beyond { .. } => {}
         }
     }
+}
+
+/// Whatever passes one branch meets all of that branch's conditions, so it meets any union that takes one
+/// condition from each branch. A branch with no condition admits everything.
+fn required_by_any(branches: &[Test], field: Field) -> Vec<Condition> {
+    let mut unions = vec![Condition::new(); MOST_UNIONS];
+    let mut distinct = 1;
+    for branch in branches {
+        let mut conditions = Vec::new();
+        branch.require(field, &mut conditions);
+        if conditions.is_empty() {
+            return Vec::new();
+        }
+        distinct = distinct.max(conditions.len());
+        for (union, condition) in unions.iter_mut().zip(conditions.iter().cycle()) {
+            union.extend_from_slice(condition);
+        }
+    }
+    unions.into_iter().take(distinct).map(without_overlaps).collect()
+}
+
+/// Merges ranges that overlap, so that no term is walked twice.
+fn without_overlaps(mut ranges: Condition) -> Condition {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_unstable_by_key(|range| *range.start());
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start() <= kept.end();
+        if overlaps {
+            *kept = *kept.start()..=*kept.end().max(next.end());
+        }
+        overlaps
+    });
+    ranges
 }
 
 /// An array's elements by their terms, so that matching two long arrays costs their sum and not their product.
