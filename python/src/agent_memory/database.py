@@ -1,8 +1,13 @@
 """Connections, which follow libpq's conventions, and embeddings on the wire."""
 
+import os
 import struct
+import threading
+import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -10,7 +15,6 @@ import psycopg
 from psycopg import adapt, postgres, pq
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import namedtuple_row
-from psycopg_pool import ConnectionPool
 
 from agent_memory.errors import Error, explained
 
@@ -19,6 +23,13 @@ EmbedFunction = Callable[[list[str]], Sequence[Sequence[float]]]
 # The last arguments of every call that an agent makes.
 CONTEXT = "tenant => %s, subject => %s, session => %s"
 T = TypeVar("T")
+
+# How long a call keeps trying to connect, so that it outlasts a restart of the server.
+RECONNECT_SECONDS = 10.0
+# How long a call waits for another to give up its connection.
+BUSY_SECONDS = 30
+_RECONNECT_PAUSE_SECONDS = 0.2
+_CONNECT_TIMEOUT_SECONDS = 10
 
 _FLOAT8 = postgres.types["float8"]
 _OPTIONS: dict[str, Any] = {
@@ -75,13 +86,20 @@ def connect(conninfo: str = "", **options: Any) -> Connection:
             "Write it as postgresql://user@host/database or as 'host=... dbname=... user=...'.",
         ) from None
     with explained():
-        connection = psycopg.connect(conninfo, **_OPTIONS | options)
+        connection = _open(conninfo, **options)
         try:
             connection.execute("SELECT 'agent_memory'::regnamespace")
         except psycopg.Error:
             connection.close()
             raise
     return connection
+
+
+def _open(conninfo: str, **options: Any) -> Connection:
+    # Left to itself, psycopg waits over two minutes for a host that does not answer.
+    if "connect_timeout" not in conninfo and "PGCONNECT_TIMEOUT" not in os.environ:
+        options.setdefault("connect_timeout", _CONNECT_TIMEOUT_SECONDS)
+    return psycopg.connect(conninfo, **_OPTIONS | options)
 
 
 def require_access(connection: Connection, accepted: Sequence[str], tenant: str | None) -> None:
@@ -104,35 +122,96 @@ def require_access(connection: Connection, accepted: Sequence[str], tenant: str 
 
 
 class Pool:
-    """Connections for many threads. A wrong address or a missing grant fails at once."""
+    """Connections for many threads. A wrong address or a missing grant fails at once.
+
+    The caller that needs a connection opens it. A pool that reconnects in the background backs off
+    during an outage, so it goes on failing after the server is back, and cannot say why it fails.
+    """
 
     def __init__(
         self, conninfo: str, access: Sequence[str], tenant: str | None = None, *, size: int = 4
     ) -> None:
-        with connect(conninfo) as connection:
-            require_access(connection, access, tenant)
-        self._pool: ConnectionPool[Connection] = ConnectionPool(
-            conninfo,
-            kwargs=_OPTIONS,
-            min_size=1,
-            max_size=size,
-            timeout=10,
-            open=True,
-        )
-        self.close = weakref.finalize(self, self._pool.close)
+        if size < 1:
+            raise Error(f"pool_size must be at least 1, not {size}")
+        self._conninfo = conninfo
+        self._size = size
+        self._idle = deque([connect(conninfo)])
+        self._slots = threading.Semaphore(size)
+        self._close = weakref.finalize(self, _close_all, self._idle)
+        _pools.add(self)
+        try:
+            require_access(self._idle[0], access, tenant)
+        except Error:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._close()
 
     def run(self, work: Callable[[Connection], T]) -> T:
         """Runs `work`, which must be safe to repeat: it runs again if the connection was lost."""
-        with explained():
-            connection = self._pool.getconn()
+        if not self._close.alive:
+            raise Error("this client is closed", "Make a new one.")
+        deadline = time.monotonic() + RECONNECT_SECONDS
+        if not self._slots.acquire(timeout=BUSY_SECONDS):
+            raise Error(
+                f"all {self._size} connections were busy for {BUSY_SECONDS} seconds",
+                "Raise pool_size, or look in pg_stat_activity for what they wait for.",
+            )
+        try:
+            with explained():
+                connection = self._take(deadline)
+                try:
+                    return work(connection)
+                except psycopg.OperationalError:
+                    if not connection.broken:
+                        raise
+                finally:
+                    self._give_back(connection)
+                # After a restart of the server the other idle connections are dead too.
+                _close_all(self._idle)
+                connection = self._take(time.monotonic() + RECONNECT_SECONDS)
+                try:
+                    return work(connection)
+                finally:
+                    self._give_back(connection)
+        finally:
+            self._slots.release()
+
+    def _take(self, deadline: float) -> Connection:
+        while True:
+            with suppress(IndexError):
+                return self._idle.pop()
             try:
-                return work(connection)
+                return _open(self._conninfo)
             except psycopg.OperationalError:
-                if not connection.broken:
+                if time.monotonic() >= deadline:
                     raise
-            finally:
-                self._pool.putconn(connection)
-            # After a restart of the server the other idle connections are dead too.
-            self._pool.check()
-            with self._pool.connection() as connection:
-                return work(connection)
+            time.sleep(_RECONNECT_PAUSE_SECONDS)
+
+    def _give_back(self, connection: Connection) -> None:
+        if self._close.alive and connection.pgconn.transaction_status == pq.TransactionStatus.IDLE:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+def _close_all(connections: deque[Connection]) -> None:
+    with suppress(IndexError):
+        while True:
+            connections.pop().close()
+
+
+def _disown_connections() -> None:
+    """A forked worker that used its parent's sockets would read other callers' results."""
+    for pool in _pools:
+        # Dropped, not closed: closing would end the parent's sessions.
+        pool._idle.clear()
+        pool._slots = threading.Semaphore(pool._size)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_connections)

@@ -22,6 +22,9 @@ HELD_BECAUSE = {
     "quarantined_text": "the same text is in quarantine",
     "operator_key": "an operator's memory has the same key",
     "imported": "it was imported",
+    "pasted": "it is long enough to be pasted material",
+    "pinned_key": "a person made the key's current version permanent",
+    "unsupported_value": "it has an address, a number or a code that its sources do not have",
 }
 
 
@@ -77,8 +80,14 @@ def explain(error: psycopg.Error) -> Error:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Turns psycopg's errors into `Error`."""
+    """Turns psycopg's errors, and text that cannot be sent, into `Error`."""
     try:
         yield
     except psycopg.Error as error:
         raise explain(error) from None
+    except UnicodeEncodeError as error:
+        raise Error(
+            f"the text has a lone surrogate, U+{ord(error.object[error.start]):04X}",
+            "It is half of a character, as left by cutting UTF-16 text. Remove or replace it.",
+            "22021",
+        ) from None
