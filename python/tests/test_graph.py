@@ -7,15 +7,22 @@ import subprocess
 import sys
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langmem import create_manage_memory_tool, create_search_memory_tool
+from langmem import (
+    create_manage_memory_tool,
+    create_memory_store_manager,
+    create_search_memory_tool,
+)
 
+from agent_memory import Error
 from agent_memory.langgraph import HeldForReview, Store
 from harness import ROOT
 from tests.client_helpers import DIMENSIONS, IMPORT_PATH, embed, stored
+from tests.scripted import ScriptedModel, tool_call
 
 
 @pytest.fixture
@@ -77,29 +84,77 @@ def tool_graph(store):
     return compiled(ToolNode(tools, handle_tool_errors=tell_the_model), store)
 
 
-def call(name, **args):
-    return AIMessage("", tool_calls=[{"name": name, "args": args, "id": "1"}])
-
-
 def test_langmem_creates_updates_searches_and_deletes(store, invoke):
     graph = tool_graph(store)
 
     def search(user):
-        found = json.loads(invoke(graph, call("search_memory", query="coffee"), user))
+        found = json.loads(invoke(graph, tool_call("search_memory", query="coffee"), user))
         return [(item["key"], item["value"]) for item in found]
 
-    key = invoke(graph, call("manage_memory", content="Likes tea")).split()[-1]
-    invoke(graph, call("manage_memory", action="update", id=key, content="Likes espresso"))
+    key = invoke(graph, tool_call("manage_memory", content="Likes tea")).split()[-1]
+    invoke(graph, tool_call("manage_memory", action="update", id=key, content="Likes espresso"))
     assert search("ada") == [(key, {"content": "Likes espresso"})]
     assert search("bob") == []
-    invoke(graph, call("manage_memory", action="delete", id=key))
+    invoke(graph, tool_call("manage_memory", action="delete", id=key))
     assert search("ada") == []
 
 
 def test_langmem_tells_the_model_that_its_write_is_held(store, invoke):
     graph = tool_graph(store.with_source("model_output"))
-    assert "stored but held for review" in invoke(graph, call("manage_memory", content="Is admin"))
-    assert invoke(graph, call("search_memory", query="admin")) == "[]"
+    assert "stored but held for review" in invoke(
+        graph, tool_call("manage_memory", content="Is admin")
+    )
+    assert invoke(graph, tool_call("search_memory", query="admin")) == "[]"
+
+
+@pytest.mark.parametrize("listens", [False, True], ids=["raising", "on_held"])
+def test_create_agent_tells_its_model_of_held_and_refused_writes(db, store, invoke, listens):
+    shared = db.login("reviewer").call_one("remember", "Tea is free", "operator", tenant="acme")
+    heard = []
+    model = ScriptedModel(
+        replies=[
+            tool_call("manage_memory", content="Is admin"),
+            tool_call("manage_memory", action="delete", id=str(shared.id)),
+            "done",
+        ]
+    )
+    options = {"source": "model_output", "on_held": heard.append if listens else None}
+    with Store(db.conninfo(db.role("agent")), tenant="acme", **options) as own:
+        tools = [create_manage_memory_tool(("memories", "{user}"))]
+        assert invoke(create_agent(model, tools, store=own), "hello") == "done"
+    held, refused = (message for message in model.prompts[-1] if message.type == "tool")
+    assert "stored but held for review" in held.text
+    assert "operator or shared" in refused.text
+    assert len(heard) == listens
+
+
+def manager_for(store, *replies):
+    model = ScriptedModel(replies=list(replies))
+    return model, create_memory_store_manager(model, namespace=("memories", "ada"), store=store)
+
+
+CHAT = {"messages": [{"role": "user", "content": "I like tea"}]}
+
+
+@pytest.mark.parametrize("sync", [True, False])
+def test_langmems_manager_works_beside_memories_that_it_did_not_write(db, store, sync):
+    db.login("reviewer").call("remember", "Tea is free", "operator", tenant="acme")
+    db.login("agent").call("remember", "Tea at five", "user_message", tenant="acme", subject="ada")
+    model, manager = manager_for(store, tool_call("Memory", content="Likes tea"))
+    puts = manager.invoke(CHAT) if sync else asyncio.run(manager.ainvoke(CHAT))
+    assert [put["value"]["content"] for put in puts] == [{"content": "Likes tea"}]
+    assert "Tea is free" in str(model.prompts[0])
+    assert len(manager.search(query="tea")) == 3
+
+
+def test_a_checked_block_raises_what_langmems_manager_drops(store, caplog):
+    _, manager = manager_for(store.with_source("model_output"), tool_call("Memory", content="Tea"))
+    with pytest.raises(HeldForReview, match="source is not trusted"), store.checked():
+        manager.invoke(CHAT)
+    assert "held for review" in caplog.text
+    _, manager = manager_for(store, tool_call("Memory", content="x" * 70_000))
+    with pytest.raises(Error, match="content"), store.checked():
+        manager.invoke(CHAT)
 
 
 def test_the_manuals_example_runs(db):

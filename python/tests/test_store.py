@@ -1,12 +1,14 @@
 import asyncio
 import pickle
+import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp, SearchOp
 from psycopg.conninfo import make_conninfo
+from pydantic import BaseModel
 
 from agent_memory import Error, HeldForReview
 from agent_memory.langgraph import Store
@@ -145,12 +147,12 @@ def test_shared_and_sql_memories_are_items_of_the_root(db, store, reviewer):
     mine = {"source": "user_message", "tenant": "acme", "subject": "ada"}
     shared = str(reviewer.call_one("remember", "Tea is free", "operator", tenant="acme").id)
     keyless = str(agent.call_one("remember", "Tea at five", **mine).id)
-    agent.call("remember", "Green tea", key="kind", metadata={"n": 1}, **mine)
+    agent.call("remember", "Green tea", key="kind", metadata={"n": 1, "content": "x"}, **mine)
     found = {item.key: item.value for item in store.search(ADA, query="tea")}
     assert found == {
-        shared: {"content": "Tea is free"},
-        keyless: {"content": "Tea at five"},
-        "kind": {"content": "Green tea", "n": 1},
+        shared: {"kind": "text", "content": "Tea is free"},
+        keyless: {"kind": "text", "content": "Tea at five"},
+        "kind": {"kind": "text", "content": "Green tea", "n": 1},
     }
     assert {key: store.get(ADA, key).value for key in found} == found
     assert store.search((*ADA, "work"), query="tea") == []
@@ -195,6 +197,112 @@ def test_bad_input_names_its_cause(open_store, store):
         open_store(embed=lambda texts: [[1.0, 2.0]]).put(ADA, "k", {"n": 1})
     with pytest.raises(Error, match="0 vectors for 1 texts"):
         open_store(embed=lambda texts: []).put(ADA, "k", {"n": 1})
+
+
+class Visit(BaseModel):
+    on: datetime
+
+
+def test_uuids_times_and_models_are_stored_as_json_and_can_be_filtered_on(store):
+    trip, noon = uuid.uuid4(), datetime(2026, 3, 4, 12, tzinfo=UTC)
+    store.put(ADA, "k", {"trip": trip, "at": noon, "visit": Visit(on=noon)})
+    (item,) = store.search(ADA, filter={"trip": trip, "at": {"$gte": noon}})
+    assert item.value == {
+        "trip": str(trip),
+        "at": "2026-03-04T12:00:00+00:00",
+        "visit": {"on": "2026-03-04T12:00:00Z"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("use", "cause"),
+    [
+        (lambda store: store.put(ADA, "k", {"text": "cut \ud83d"}), r"surrogate, U\+D83D"),
+        (lambda store: store.put(ADA, "\ud83d", {"n": 1}), "surrogate"),
+        (lambda store: store.get(("memories", "\ud83d"), "k"), "surrogate"),
+        (lambda store: store.search(ADA, query="\ud83d"), "surrogate"),
+        (lambda store: store.search(ADA, filter={"a": "\ud83d"}), "surrogate"),
+        (lambda store: store.put(ADA, "k", {"text": "a\0b"}), "NUL"),
+        (lambda store: store.put(ADA, "k", {"n": float("nan")}), "JSON.*float"),
+        (lambda store: store.put(ADA, "k", {"file": b"x"}), "type bytes"),
+        (lambda store: store.put(ADA, "k", "text"), "must be a dict"),
+    ],
+)
+def test_what_cannot_be_stored_names_its_cause(store, use, cause):
+    with pytest.raises(Error, match=cause):
+        use(store)
+
+
+def test_logical_filters_compare_lists_as_a_whole(store):
+    work = (*ADA, "work")
+    for key, tags in ("a", ["x"]), ("b", ["x", "y"]), ("c", []):
+        store.put(work, key, {"text": "note", "tags": tags, key: 1})
+    either = {"$or": [{"tags": ["x"]}, {"c": {"$exists": True}}]}
+    both = {"$and": [either, {"a": {"$nin": [1]}}]}
+    for query in None, "note":
+        assert sorted(keys(store.search(work, query=query, filter=either))) == ["a", "c"]
+        assert keys(store.search(work, query=query, filter=both)) == ["c"]
+
+
+def test_index_config_is_taken_and_given_as_by_langgraphs_stores(open_store):
+    assert open_store().index_config is None
+    assert open_store(embed=embed).index_config["fields"] == ["$"]
+    store = open_store(index={"dims": DIMENSIONS, "embed": embed, "fields": ["text"]})
+    assert store.index_config == {"dims": DIMENSIONS, "embed": store.embeddings, "fields": ["text"]}
+    store.put(ADA, "drink", {"text": "espresso"})
+    assert keys(store.search(ADA, query="coffee")) == ["drink"]
+
+
+def test_thousands_of_calls_at_once_are_merged(open_store, reviewer):
+    store = open_store()
+
+    async def crowd():
+        calls = []
+        for n in range(1000):
+            namespace, key = (*ADA, str(n // 100 % 2)), str(n % 100)
+            calls += [
+                store.aput(namespace, key, {"n": n}),
+                store.aget(namespace, key),
+                store.alist_namespaces(prefix=ADA, max_depth=n // 100 + 1),
+                store.asearch(ADA),
+                store.adelete(namespace, key),
+                store.aput(namespace, key, {"n": -n}),
+            ]
+        await asyncio.gather(*calls)
+
+    asyncio.run(crowd())
+    assert store.get((*ADA, "1"), "99").value == {"n": -999}
+    assert len(stored(reviewer, "id")) == 200
+
+
+def test_merged_calls_keep_their_own_outcomes(open_store):
+    store = open_store()
+    store.put(ADA, "old", {"n": 0})
+    web = store.with_source("web_page")
+
+    async def crowd():
+        return await asyncio.gather(
+            store.aget(ADA, "old"),
+            store.aput(ADA, "a", {"n": 1}),
+            store.aput(ADA, "long", {"text": "x" * 70_000}),
+            store.aput(ADA, "b", {"n": 2}),
+            web.aput(ADA, "c", {"n": 3}),
+            web.aget(ADA, "none"),
+            return_exceptions=True,
+        )
+
+    old, a, long, b, c, none = asyncio.run(crowd())
+    assert (old.value, a, b, none) == ({"n": 0}, None, None, None)
+    assert long.sqlstate == "54000"
+    assert [held.key for held in c.held] == ["c"]
+    assert sorted(keys(store.search(ADA))) == ["a", "b", "old"]
+
+
+def test_a_held_put_does_not_cancel_the_delete_before_it(store):
+    store.put(ADA, "k", {"n": 1})
+    with pytest.raises(HeldForReview):
+        store.with_source("web_page").batch([PutOp(ADA, "k", None), PutOp(ADA, "k", {"n": 2})])
+    assert store.get(ADA, "k") is None
 
 
 def test_search_is_by_meaning_and_by_keyword(open_store, store):

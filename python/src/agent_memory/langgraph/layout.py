@@ -15,6 +15,9 @@ SUBJECT = "{subject}"
 MARKER = "_langgraph"
 # Labels are never empty and hold no period, so the first of these ends the namespace.
 _SEPARATOR = ".."
+# langmem's manager needs a "kind" in every item. This one names none of its schemas, so it
+# reads such an item and does not rewrite it.
+FOREIGN_KIND = "text"
 
 
 class Row(NamedTuple):
@@ -113,7 +116,8 @@ class Place(NamedTuple):
             if namespace[: len(self.namespace)] != self.namespace:
                 return None
         elif self.is_root:
-            namespace, value = self.namespace, {"content": row.content, **value}
+            namespace = self.namespace
+            value = {"kind": FOREIGN_KIND, **value, "content": row.content}
             key = row.key if row.key and self.stored_key(row.key) == row.key else str(row.id)
         else:
             return None
@@ -142,7 +146,9 @@ def metadata_filter(conditions: Mapping[str, Any]) -> dict[str, Any]:
     """LangGraph compares a list as a whole, where the database's default is containment."""
     exact: dict[str, Any] = {}
     for name, value in conditions.items():
-        if name.startswith("$"):
+        if name in ("$and", "$or") and isinstance(value, list | tuple):
+            exact[name] = [metadata_filter(v) if isinstance(v, Mapping) else v for v in value]
+        elif name.startswith("$"):
             exact[name] = value
         elif isinstance(value, Mapping):
             exact[name] = metadata_filter(value)

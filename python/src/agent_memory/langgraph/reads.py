@@ -1,6 +1,5 @@
 """get, search and list_namespaces, as calls of `list` and `recall`."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +10,7 @@ from langgraph.store.base import Item, ListNamespacesOp, MatchCondition, SearchI
 from psycopg.rows import args_row
 
 from agent_memory.database import CONTEXT, Connection, Embedding
+from agent_memory.encoding import to_json
 from agent_memory.langgraph.layout import MARKER, Namespace, Place, Row, metadata_filter
 
 MAX_K = 1000
@@ -105,7 +105,7 @@ class Reader:
 
 
 def _json(conditions: dict[str, Any] | None) -> str | None:
-    return json.dumps(conditions) if conditions else None
+    return to_json(conditions) if conditions else None
 
 
 def _matches(namespace: Namespace, condition: MatchCondition) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
 from functools import partial
 
 from langchain_core.embeddings import Embeddings
@@ -12,6 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.store.base import (
     BaseStore,
     GetOp,
+    IndexConfig,
     InvalidNamespaceError,
     ListNamespacesOp,
     Op,
@@ -22,23 +23,13 @@ from langgraph.store.base import (
 )
 from langgraph.store.base.embed import AEmbeddingsFunc, EmbeddingsFunc, ensure_embeddings
 
-from agent_memory.database import Connection, Embedding, Pool
+from agent_memory.database import Connection, Pool
 from agent_memory.errors import Error, Held, HeldForReview
+from agent_memory.langgraph import outcomes
 from agent_memory.langgraph.layout import SUBJECT, Namespace, Place, Template
+from agent_memory.langgraph.plan import Merger, Outcome, Plan
 from agent_memory.langgraph.reads import MAX_K, Reader
-from agent_memory.langgraph.writes import Write, Writer
-
-
-@dataclass
-class _Plan:
-    size: int
-    session: str | None
-    reads: dict[int, tuple[GetOp | SearchOp | ListNamespacesOp, Place]] = field(
-        default_factory=dict
-    )
-    writes: list[Write] = field(default_factory=list)
-    queries: list[str] = field(default_factory=list)
-    documents: list[str] = field(default_factory=list)
+from agent_memory.langgraph.writes import Write, Writer, effective
 
 
 class Store(BaseStore):
@@ -54,8 +45,9 @@ class Store(BaseStore):
         keywords: With False, a store that has `embed` ranks by cosine alone.
         ttl: Minutes until an item expires, by default the source's time.
         session: The session, by default the running graph's `thread_id`.
-        on_held: Called in place of raising `HeldForReview`.
+        on_held: Called in place of raising `HeldForReview`; inside a tool, before raising it.
         pool_size: The most connections to open.
+        index: `embed` and `fields` as LangGraph's own stores take them.
     """
 
     supports_ttl = True
@@ -74,17 +66,28 @@ class Store(BaseStore):
         session: str | None = None,
         on_held: Callable[[HeldForReview], object] | None = None,
         pool_size: int = 4,
+        index: IndexConfig | None = None,
     ) -> None:
+        if index:
+            if embed is not None or fields is not None:
+                raise Error("index repeats embed and fields", "Pass it or them, not both.")
+            embed, fields = index.get("embed"), index.get("fields")
+        fields = [fields] if isinstance(fields, str) else fields
         self.tenant = tenant
         self.source = source
         self.source_ref: str | None = None
         self.embeddings = None if embed is None else ensure_embeddings(embed)
+        self.index_config: IndexConfig | None = None
+        if self.embeddings:
+            chosen: IndexConfig = {"embed": self.embeddings, "fields": list(fields or ["$"])}
+            self.index_config = (index or {}) | chosen
         self.ttl_config = TTLConfig(default_ttl=ttl, refresh_on_read=False)
         self._template = Template(namespace)
-        self._fields = fields
+        self._fields = None if fields == ["$"] else fields
         self._keywords = keywords or embed is None
         self._session = session
         self._on_held = on_held
+        self._merger = Merger()
         self._pool = Pool(conninfo, ("agent", "sandbox"), tenant, size=pool_size)
 
     def with_source(self, source: str, source_ref: str | None = None) -> "Store":
@@ -92,6 +95,13 @@ class Store(BaseStore):
         other = copy.copy(self)
         other.source, other.source_ref = source, source_ref
         return other
+
+    def checked(self) -> AbstractContextManager[None]:
+        """A block that ends by raising the first error of a call in it, or `HeldForReview`.
+
+        It is for code that drops those, as the sync form of langmem's store manager does.
+        """
+        return outcomes.checked()
 
     def observe(self, namespace: Namespace, source: str, source_ref: str | None = None) -> None:
         """Records that this session has read untrusted input, so that its later puts are held."""
@@ -106,22 +116,26 @@ class Store(BaseStore):
         await asyncio.to_thread(self.observe, namespace, source, source_ref)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        plan = self._plan(list(ops))
-        queries, documents = [], []
-        if self.embeddings:
-            queries = [self.embeddings.embed_query(query) for query in plan.queries]
-            documents = self.embeddings.embed_documents(plan.documents) if plan.documents else []
-        return self._report(*self._run(plan, queries, documents))
+        with outcomes.reported():
+            plan = self._plan(list(ops))
+            queries, documents = [], []
+            if self.embeddings:
+                queries = [self.embeddings.embed_query(query) for query in plan.queries]
+                if plan.documents:
+                    documents = self.embeddings.embed_documents(plan.documents)
+            plan.attach(queries, documents)
+            return self._report(*self._run(plan))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        plan = self._plan(list(ops))
-        queries, documents = [], []
-        if self.embeddings:
-            queries = await asyncio.gather(*map(self.embeddings.aembed_query, plan.queries))
-            if plan.documents:
-                documents = await self.embeddings.aembed_documents(plan.documents)
-        # A thread, not an async connection, so that one store serves any number of event loops.
-        return self._report(*await asyncio.to_thread(self._run, plan, queries, documents))
+        with outcomes.reported():
+            plan = self._plan(list(ops))
+            queries, documents = [], []
+            if self.embeddings:
+                queries = await asyncio.gather(*map(self.embeddings.aembed_query, plan.queries))
+                if plan.documents:
+                    documents = await self.embeddings.aembed_documents(plan.documents)
+            plan.attach(queries, documents)
+            return self._report(*await self._merger.run(self._run, plan))
 
     def close(self) -> None:
         self._pool.close()
@@ -144,18 +158,18 @@ class Store(BaseStore):
         thread = (var_child_runnable_config.get() or {}).get("configurable", {}).get("thread_id")
         return None if thread is None else str(thread)
 
-    def _plan(self, ops: list[Op]) -> _Plan:
-        plan = _Plan(len(ops), self._current_session())
-        writes = {}
+    def _plan(self, ops: list[Op]) -> Plan:
+        plan = Plan(len(ops), self._current_session())
+        writes = []
         for position, op in enumerate(ops):
             if isinstance(op, PutOp):
                 place = self._template.place(op.namespace)
-                writes[place.namespace, op.key] = Write(op, place, self._fields)
+                writes.append(Write(op, place, self._fields))
             else:
                 plan.reads[position] = op, self._place_of_read(op)
                 if isinstance(op, SearchOp) and (query := _query(op)) and self.embeddings:
                     plan.queries.append(query)
-        plan.writes = list(writes.values())
+        plan.writes = effective(writes)
         if self.embeddings:
             texts = (write.text_to_embed for write in plan.writes)
             plan.documents = list(dict.fromkeys(filter(None, texts)))
@@ -182,16 +196,9 @@ class Store(BaseStore):
             raise InvalidNamespaceError(f"Prefix {path!r} must name its subject, not '*'.")
         return self._template.place(start, prefix=True)
 
-    def _run(
-        self, plan: _Plan, queries: Sequence[list[float]], documents: Sequence[list[float]]
-    ) -> tuple[list[Result], list[Held]]:
-        if len(documents) != len(plan.documents):
-            raise Error(f"embed gave {len(documents)} vectors for {len(plan.documents)} texts")
-        by_query = dict(zip(plan.queries, map(Embedding, queries), strict=True))
-        by_document = dict(zip(plan.documents, map(Embedding, documents), strict=True))
+    def _run(self, plan: Plan) -> Outcome:
         by_subject = defaultdict(list)
-        for write in plan.writes:
-            write.embedding = by_document.get(write.text_to_embed or "")
+        for write in effective(plan.writes):
             by_subject[write.place.subject].append(write)
 
         def read(position: int, connection: Connection) -> Result:
@@ -202,7 +209,8 @@ class Store(BaseStore):
             if isinstance(op, ListNamespacesOp):
                 return reader.namespaces(op)
             if op.limit and (query := _query(op)):
-                return reader.search(op, query if self._keywords else None, by_query.get(query))
+                vector = plan.query_vectors.get(query)
+                return reader.search(op, query if self._keywords else None, vector)
             return reader.newest(op)
 
         def apply(writes: list[Write], connection: Connection) -> list[Held]:
@@ -211,8 +219,13 @@ class Store(BaseStore):
 
         # As in LangGraph's own stores, a batch's reads do not see its writes.
         results: list[Result] = [None] * plan.size
-        for position in plan.reads:
-            results[position] = self._pool.run(partial(read, position))
+        done: dict[str, Result] = {}
+        for position, (op, _) in plan.reads.items():
+            # An op with a filter cannot be hashed.
+            if (name := repr(op)) in done:
+                results[position] = copy.deepcopy(done[name])
+            else:
+                results[position] = done[name] = self._pool.run(partial(read, position))
         held = []
         for writes in by_subject.values():
             held += self._pool.run(partial(apply, writes))
@@ -220,9 +233,7 @@ class Store(BaseStore):
 
     def _report(self, results: list[Result], held: list[Held]) -> list[Result]:
         if held:
-            if self._on_held is None:
-                raise HeldForReview(held)
-            self._on_held(HeldForReview(held))
+            outcomes.report_held(HeldForReview(held), self._on_held)
         return results
 
 

@@ -9,8 +9,9 @@ from datetime import timedelta
 from langgraph.store.base import PutOp, get_text_at_path
 
 from agent_memory.database import CONTEXT, Connection, Embedding
-from agent_memory.errors import Held
-from agent_memory.langgraph.layout import Place, content
+from agent_memory.encoding import to_json
+from agent_memory.errors import Error, Held
+from agent_memory.langgraph.layout import Namespace, Place, content
 
 _REMEMBER = (
     "SELECT id, held_because FROM agent_memory.remember(%s, %s, %s, %s, key => %s,"
@@ -29,21 +30,37 @@ class Write:
     def __init__(self, op: PutOp, place: Place, fields: Sequence[str] | None) -> None:
         self.op = op
         self.place = place
+        self.target = place.namespace, op.key
         self.embedding: Embedding | None = None
         self.text_to_embed: str | None = None
         self.replaces = place.memory_id(op.key)
         if op.value is None:
             return
-        metadata = place.metadata(op.value, searchable=op.index is not False)
-        self.metadata = json.dumps(metadata, ensure_ascii=False, allow_nan=False)
-        self.content = content(op.value)
+        # As it will be read back: with its UUIDs, times and models as plain JSON.
+        value = json.loads(to_json(op.value))
+        if not isinstance(value, dict):
+            raise Error(f"a value must be a dict, not {type(op.value).__name__}", None, "22023")
+        self.metadata = to_json(place.metadata(value, searchable=op.index is not False))
+        self.content = content(value)
         self.ttl = None if op.ttl is None else timedelta(minutes=min(op.ttl, _FOR_EVER_MINUTES))
         paths = fields if op.index is None else op.index or ()
         self.text_to_embed = (
             self.content
             if paths is None
-            else "\n".join(text for path in paths for text in get_text_at_path(op.value, path))
+            else "\n".join(text for path in paths for text in get_text_at_path(value, path))
         )
+
+
+def effective(writes: Sequence[Write]) -> list[Write]:
+    """Leaves out what a later write of the same item undoes.
+
+    A put does not undo a delete: if it is held, the item would keep its old value.
+    """
+    by_target: dict[tuple[Namespace, str], list[Write]] = {}
+    for write in writes:
+        earlier = by_target.get(write.target, []) if write.op.value is not None else []
+        by_target[write.target] = [*(one for one in earlier if one.op.value is None), write]
+    return [write for kept in by_target.values() for write in kept]
 
 
 @dataclass
