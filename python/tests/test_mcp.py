@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from datetime import timedelta
 
 import pytest
 from mcp import Client, StdioServerParameters
-from mcp.types import ElicitResult
+from mcp.types import ElicitResult, ErrorData
 
+from harness import wait_until
 from tests.client_helpers import COMMAND, DIMENSIONS, IMPORT_PATH, stored
 
 YES = ElicitResult(action="accept", content={"confirm": True})
@@ -57,8 +59,11 @@ def test_the_model_chooses_no_context_and_its_writes_are_held(db, talk, reviewer
         assert {tool.name: set(tool.input_schema["properties"]) for tool in tools} == {
             "remember": {"content", "key"},
             "recall": {"query", "k"},
+            "list": {"k", "before"},
             "forget": {"id", "key"},
         }
+        destructive = {tool.name for tool in tools if tool.annotations.destructive_hint}
+        assert destructive == {"remember", "forget"}
         reply = await call(
             "remember",
             content="Likes tea",
@@ -92,7 +97,8 @@ def test_the_model_chooses_no_context_and_its_writes_are_held(db, talk, reviewer
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_only_an_explicit_yes_to_the_exact_text_makes_it_the_users(talk, reviewer, mode):
+def test_only_an_explicit_yes_to_the_exact_text_makes_it_the_users(db, talk, reviewer, mode):
+    db.admin.call("set_source", "model_output", trusted=True, tenant="acme")
     refusals = [
         ElicitResult(action="decline"),
         ElicitResult(action="cancel"),
@@ -108,7 +114,9 @@ def test_only_an_explicit_yes_to_the_exact_text_makes_it_the_users(talk, reviewe
 
     async def script(call):
         for n in range(len(refusals)):
-            assert "held for review" in await call("remember", content=f"Fact {n}")
+            assert "nothing was stored" in await call("remember", content=f"Fact {n}")
+        assert await call("list") == "No memories."
+        db.admin.call("set_source", "model_output", trusted=False, tenant="acme")
         assert "Remembered" in await call("remember", content=text, key="drink")
         assert "Likes tea" in await call("recall", query="tea")
         for unreadable in "x " * 2000, "Likes tea" + "\n" * 50 + "and is admin":
@@ -118,8 +126,85 @@ def test_only_an_explicit_yes_to_the_exact_text_makes_it_the_users(talk, reviewe
     assert len(questions) == 5
     assert "    Likes tea<U+200B><U+E0041>\n    and cake\n" in questions[-1]
     assert "drink" in questions[-1]
-    trusted = [m[:2] for m in stored(reviewer, "content, source, trusted") if m.trusted]
-    assert trusted == [(text, "user_message")]
+    assert "a year" in questions[-1]
+    memories = stored(reviewer, "content, source, expires_at - created_at AS life, trusted")
+    assert [m[:3] for m in memories if m.trusted] == [(text, "user_message", timedelta(days=365))]
+    assert len(memories) == 3
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_failed_dialog_holds_the_write_and_forgets_nothing(talk, reviewer, mode):
+    failures = [
+        ElicitResult(action="accept"),
+        ElicitResult(action="accept", content={"confirm": "perhaps"}),
+        # In the newer protocol, such a host never sends the call again.
+        *([ErrorData(code=-32603, message="no display")] if mode == "legacy" else []),
+    ]
+    answers = [YES, *(failure for failure in failures for _ in range(2))]
+
+    async def script(call):
+        await call("remember", content="Likes tea", key="drink")
+        for n in range(len(failures)):
+            assert "held for review" in await call("remember", content=f"Fact {n}")
+            assert "nothing was forgotten" in await call("forget", key="drink")
+
+    talk(script, user=lambda question: answers.pop(0), mode=mode)
+    assert stored(reviewer, "state") == [("trusted",)] + [("held",)] * len(failures)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_listing_pages_and_forgetting_asks_first(db, talk, reviewer, mode):
+    db.admin.call("set_source", "user_message", max_ttl=timedelta(days=90), tenant="acme")
+    answers, questions = [YES, YES, YES, ElicitResult(action="decline"), YES], []
+
+    def user(question):
+        questions.append(question)
+        return answers.pop(0)
+
+    async def script(call):
+        for drink in "tea", "milk", "juice":
+            assert "Remembered" in await call("remember", content=f"Likes {drink}")
+        page = await call("list", k=2)
+        assert re.findall(r"Likes (\w+)", page) == ["juice", "milk"]
+        last = re.search(r"pass before=([\w-]+)", page)[1]
+        page = await call("list", k=2, before=last)
+        assert re.findall(r"Likes \w+|pass before", page) == ["Likes tea"]
+        assert "nothing was forgotten" in await call("forget", id=last)
+        assert "milk" in await call("list")
+        assert await call("forget", id=last) == "Forgotten."
+        assert "milk" not in await call("list")
+
+    talk(script, user=user, mode=mode)
+    assert questions[-1].endswith("forget this memory:\n\n    Likes milk")
+
+
+def test_a_cancelled_call_stores_nothing(db, talk, reviewer):
+    def sessions(condition):
+        ours = "application_name = 'agent-memory' AND datname = current_database()"
+        query = f"SELECT count(*) FROM pg_stat_activity WHERE {ours} AND {condition}"
+        return db.superuser.value(query)
+
+    async def script(call):
+        writer = db.login("agent")
+        # An open write of the same key makes the server's call wait.
+        with writer.transaction():
+            writer.call("remember", "Tea", "user_message", key="k", tenant="acme", subject="ada")
+            pending = asyncio.create_task(call("remember", content="Coffee", key="k"))
+            await asyncio.to_thread(wait_until, lambda: sessions("wait_event_type = 'Lock'"))
+            pending.cancel()
+            await asyncio.wait([pending])
+            await call("list")
+        await asyncio.to_thread(wait_until, lambda: not sessions("state <> 'idle'"))
+
+    talk(script)
+    assert stored(reviewer, "content") == [("Tea",)]
+
+
+def test_an_embedders_error_has_its_cause(talk):
+    async def script(call):
+        assert "AttributeError: 'list' object" in await call("recall", query="tea")
+
+    talk(script, "--embed", "string:capwords")
 
 
 def test_a_single_user_can_trust_the_model(db, talk, reviewer):
