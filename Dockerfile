@@ -10,6 +10,10 @@ RUN apt-get update && apt-get install --yes --no-install-recommends ca-certifica
 COPY . /src
 RUN make -C /src setup install PG="$PG_MAJOR" DESTDIR=/installed
 
+# For examples/cloudnativepg.yaml, which preloads the library and creates the extension itself.
+FROM ghcr.io/cloudnative-pg/postgresql:${PG}-standard-bookworm AS cloudnativepg
+COPY --from=build /installed/ /
+
 FROM postgres:${PG}-bookworm
 COPY --from=build /installed/ /
 # initdb copies this file, so the library is also preloaded while the first-start scripts run.

@@ -4,7 +4,7 @@
 # make test       run every test; `make pytest T='FILE -k NAME'` runs some
 # make soak       run the crash, pooler, memory and fuzz tests at full length
 # make lint       run the formatters' checks and the linters
-# make package    build a .deb and a tarball into dist/
+# make package    build a .deb, a tarball and a wheel into dist/
 # make setup      install the system packages that building needs
 #
 # PG=18 or PG_CONFIG=path   the PostgreSQL to use; by default, the pg_config on PATH

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness import ROOT, Cluster, Server, soak
 from harness.server import private_directory
@@ -70,6 +71,22 @@ def test_built_from_a_git_url(root, server):
         check=True,
     )
     assert_readme_example_runs(server)
+
+
+def test_the_cloudnativepg_manifest_sets_up_a_safe_database():
+    """Does what the operator does with these fields."""
+    spec = yaml.safe_load((ROOT / "examples/cloudnativepg.yaml").read_text())["spec"]
+    initdb, (agent,) = spec["bootstrap"]["initdb"], spec["managed"]["roles"]
+    preload = {"shared_preload_libraries": ",".join(spec["postgresql"]["shared_preload_libraries"])}
+    database, owner = initdb["database"], initdb["owner"]
+    with Cluster(preload | spec["postgresql"]["parameters"]) as cluster:
+        cluster.psql(f"CREATE ROLE {owner} LOGIN; CREATE DATABASE {database} OWNER {owner}")
+        cluster.psql(";".join(initdb["postInitApplicationSQL"]), database)
+        cluster.psql(f"ALTER ROLE {agent['name']} LOGIN")
+        remember = "remember('Likes tea', 'user_message', tenant => 'acme', subject => 'ann')"
+        trusted = f"SELECT trusted FROM agent_memory.{remember}"
+        assert cluster.psql(trusted, database, agent["name"]) == "t\n"
+        assert cluster.psql("SELECT * FROM agent_memory.check_setup()", database, owner) == ""
 
 
 def test_the_demo_tells_its_story():

@@ -5,12 +5,13 @@ import uuid
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 from langgraph.store.postgres import PostgresStore
 
 from agent_memory.langgraph import Store
 from harness import raises
-from review.team import blocks, ids
+from review.team import Team, blocks, ids
 
 HAND_MADE, MEM0, LANGGRAPH = blocks("moving.md")[2:]
 GOOD = {"content": "text", "source": "user_message", "subject": "ann"}
@@ -50,7 +51,8 @@ def test_from_a_hand_made_table(team):
     assert follow(team, HAND_MADE)[1:] == ["duplicate|2", "expired|1", "rejected|1"]
 
 
-def test_from_mem0(team):
+def test_from_mem0(db):
+    team = Team(db, db.tenant(), create=False)
     superuser = team.db.superuser
     if not team.db.cluster.server.has_extension("vector"):
         pytest.skip("needs pgvector")
@@ -64,9 +66,13 @@ def test_from_mem0(team):
     ):
         row = [uuid.uuid4(), payload | stamps]
         superuser.execute("INSERT INTO mem0 VALUES (%s, '[3,4,1e-9]', %s)", row)
-    assert follow(team, MEM0) == ["expired|1", "imported|1", "rejected|1"]
+    typescript = {"data": "Plays go", "userId": "bob", "createdAt": "2025-05-01T00:00:00.000Z"}
+    superuser.execute("INSERT INTO mem0 VALUES (%s, '[1,0,0]', %s)", [uuid.uuid4(), typescript])
+    assert follow(team, MEM0)[1:] == ["expired|1", "imported|2", "rejected|1"]
 
-    (held,) = team.review("review_queue")
+    held, other = team.review("review_queue")
+    assert (other.subject, other.metadata) == ("bob", {})
+    assert other.created_at == datetime(2025, 5, 1, tzinfo=UTC)
     assert (held.held_because, held.session, held.written_by) == ("imported", "r1", "bot")
     assert held.metadata == {"topic": "food"}
     assert held.expires_at > datetime.now(UTC) + timedelta(days=29)
@@ -79,18 +85,39 @@ def test_from_langgraph(team):
         (("memories", "ann"), "drink", {"content": 'Likes "green" tea', "cups": 2}),
         (("memories", "ann", "work"), "drink", {"facts": ["coffee", {"at": 9}]}),
         (("memories", "bob"), "a..b", {}),
+        (("memories", "bob"), "blank", {"content": ""}),
     ]
     with PostgresStore.from_conn_string(team.db.conninfo()) as theirs:
         theirs.setup()
         for item in items:
             theirs.put(*item)
-    assert follow(team, LANGGRAPH) == ["imported|3"]
+    without_index = [line for line in LANGGRAPH.splitlines() if "has no index" not in line]
+    assert follow(team, "\n".join(without_index)) == ["imported|4"]
     team.review("approve", ids(team.review("review_queue")))
     conninfo = team.db.conninfo(team.agent.info.user)
     with Store(conninfo, tenant="acme", source="user_message") as ours:
         for namespace, key, value in items:
             assert ours.get(namespace, key).value == value
         assert [item.key for item in ours.search(("memories", "ann"), query="coffee")] == ["drink"]
+
+
+def test_from_langgraph_with_items_that_it_did_not_index(team):
+    if not team.db.cluster.server.has_extension("vector"):
+        pytest.skip("needs pgvector")
+    ann, index = (
+        ("memories", "ann"),
+        {"dims": 2, "embed": lambda texts: [[1.0, 0.0] for _ in texts]},
+    )
+    with PostgresStore.from_conn_string(team.db.conninfo(), index=index) as theirs:
+        theirs.setup()
+        theirs.put(ann, "found", {"text": "tea"})
+        theirs.put(ann, "hidden", {"text": "more tea"}, index=False)
+    assert follow(team, LANGGRAPH) == ["imported|2"]
+    team.review("approve", ids(team.review("review_queue")))
+    conninfo = team.db.conninfo(team.agent.info.user)
+    with Store(conninfo, tenant="acme", source="user_message") as ours:
+        assert [item.key for item in ours.search(ann, query="tea")] == ["found"]
+        assert ours.get(ann, "hidden").value == {"text": "more tea"}
 
 
 def test_each_bad_row_is_reported_with_its_cause(team):
@@ -162,7 +189,11 @@ def test_changing_the_embedding_model(team):
     assert len(team.recall("note")) == 3
 
     (loop,) = blocks("moving.md", "python")
-    exec(loop, {"conn": team.db.admin, "embed": lambda texts: [[9.0, 1.0 * len(t)] for t in texts]})
+
+    def embed(texts):
+        return np.array([[9, len(text)] for text in texts], np.float32)
+
+    exec(loop, {"conn": team.db.admin, "embed": embed})
     assert team.admin("missing_embeddings") == []
     assert ids(team.recall(embedding=[1.0, 0.0])) == ids(memories)
     assert team.admin("set_embedding", memories[2].id, [1.0, 0.0]) == [(True,)]

@@ -100,6 +100,7 @@ def test_an_ambiguous_row_is_rejected_with_its_line_and_the_fix(bring):
         "1.23457E+11,a,,": "reformatted as a number",
         "u,a,NULL,": 'key "NULL" may stand for no value. If so, pass --null "NULL"',
         "u,a,,04/03/2026": "could be 2026-03-04 or 2026-04-03. Pass --date-order dmy or mdy",
+        "u,a\0,,": "has a NUL character",
         "u,a,,46085": 'created_at "46085" is not a time',
         "u,a,,2999-01-01": "is not between 1970 and now",
         "u,tea, with milk,,2026-01-01": "it has 5 cells, and the header 4",

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from mcp import Client, StdioServerParameters
 from agent_memory import Embedding, Error, connect
 from agent_memory.cli import main
 from agent_memory.local import LocalServer
-from harness import Server, wait_until
+from harness import ROOT, Server, wait_until
 from tests.client_helpers import COMMAND, IMPORT_PATH, embed, review_server
 
 WHO = "tenant => 'local', subject => 'ann'"
@@ -251,3 +252,12 @@ def test_the_commands_share_a_store(store, tmp_path):
     silent = [*COMMAND, "mcp", "--local", store, "--embed", "noisy:embed"]
     result = subprocess.run(silent, env=environment, input=b"", capture_output=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"loading\n")
+
+
+def test_the_example_in_the_manual(store):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/local.md").read_text(), re.DOTALL)
+    exec(example.replace("./memory", str(store)), {})
+    with LocalServer(store) as server:
+        remember = f"agent_memory.remember('Has a cat', 'user_message', {WHO})"
+        (life,) = query(server, f"SELECT expires_at - created_at FROM {remember}")
+        assert life.days >= 364

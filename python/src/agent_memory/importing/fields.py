@@ -89,6 +89,8 @@ class Reading:
             # The server would store a list or an object as its JSON.
             if type(value) not in (str, int):
                 raise ValueError("is not text")
+            if "\0" in str(value):
+                raise ValueError("has a NUL character, which PostgreSQL cannot store")
             text = str(value).strip() if self.trim else str(value)
             return text if target == "content" else _name(target, text)
         if isinstance(value, str):
