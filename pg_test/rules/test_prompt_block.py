@@ -1,5 +1,6 @@
 """prompt_block: recalled text stays data."""
 
+import json
 import unicodedata
 
 import pytest
@@ -78,7 +79,7 @@ def test_a_sources_name_cannot_close_it_either(db, agent):
     assert block(agent).count(closing) == 1
 
 
-def test_it_drops_whole_entries_to_fit(agent):
+def test_it_drops_later_entries_whole_to_fit(agent):
     texts = [letter * 60 for letter in "яж鸭q"]
     for text in texts:
         agent.remember(text)
@@ -89,10 +90,35 @@ def test_it_drops_whole_entries_to_fit(agent):
         fitted = block(agent, limit)
         kept = [text for text in texts if text[:3] in fitted]
         assert len(fitted) <= limit
-        assert kept == texts[: len(kept)] and all(text in fitted for text in kept)
+        assert kept == texts[: len(kept)] and all(text in fitted for text in kept[1:])
         assert fitted.splitlines()[-1] == whole.splitlines()[-1]
         kept_counts.add(len(kept))
     assert kept_counts == {0, 1, 2, 3}
+
+
+def entries(text):
+    return [json.loads(line) for line in text.splitlines()[1:-1]]
+
+
+def test_a_best_match_that_is_too_long_is_cut_and_leaves_room_for_others(agent):
+    long = agent.remember("The contract says: " + "clause " * 7700)
+    agent.remember("Signed on Monday")
+    agent.remember("Another long one: " + "word " * 7700)
+    text = block(agent, 8000)
+    first, second = entries(text)
+    assert len(text) == 8000
+    assert first["cut"] and first["content"].endswith("…")
+    assert long.content.startswith(first["content"][:-1])
+    assert second["content"] == "Signed on Monday" and "cut" not in second
+
+
+def test_a_cut_never_splits_an_escape_or_passes_the_limit(agent):
+    content = agent.remember('<\n"鸭\U000e0041\\' * 40).content
+    for limit in range(220, 260):
+        text = block(agent, limit)
+        (entry,) = entries(text)
+        assert len(text) <= limit and text.count("<") == 2
+        assert content.startswith(entry["content"][:-1])
 
 
 def test_a_limit_that_no_block_fits_is_an_error(agent):
