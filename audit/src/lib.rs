@@ -1,0 +1,15 @@
+//! Finds the memories behind an agent's harmful answer, by choosing which sets of memories to replay the agent on.
+//!
+//! The search keeps no state. Each call of [`investigate`] runs from the start on the results recorded so far, up to
+//! the first question that they leave open, and asks for the trials that will answer it. So an audit can be
+//! interrupted at any point, and a late result can overturn an earlier step.
+
+mod culprit;
+mod group;
+mod investigation;
+mod store;
+mod trials;
+
+pub use investigation::{Conclusion, Finding, Reason, Status, Step, investigate};
+pub use store::{Group, Id, Incident, MAX_SEARCH, Origin, Store, Tie, Trial};
+pub use trials::Planned;
