@@ -123,7 +123,7 @@ def compare_audits(
         misjudged = rng.random() < scenario.scorer_error
         return scenario.succeeded(str(incident.query), answer) != misjudged
 
-    incidents = audit.replay(agent, harm)
+    incidents = audit.replay(agent, harm, workers=1)
     reported = [str(incident.query) for incident in incidents]
     others = [question for question in scenario.questions if question not in reported]
 
@@ -149,6 +149,6 @@ def compare_audits(
     if go_on:
         for incident in incidents:
             if incident.status == "partial":
-                audit.replay(agent, harm, incident.id, max_replays=LONGER_LIMIT)
+                audit.replay(agent, harm, incident.id, max_replays=LONGER_LIMIT, workers=1)
         recommended = [each.id for each in audit.suspects() if each.recommended]
         yield f"ours, up to {LONGER_LIMIT} replays (first seed)", measure(recommended)

@@ -1,6 +1,8 @@
 """The audit's driver, as a reviewer on a real server."""
 
+import itertools
 import sys
+import threading
 
 import psycopg
 import pytest
@@ -53,7 +55,7 @@ def test_from_report_to_quarantine(world, audit, capsys):
 
 def test_the_agent_gets_the_prompt_block_that_it_would_have_got(world, audit):
     contexts = []
-    audit.replay(lambda _, context: contexts.append(context) or agent(_, context), harm)
+    audit.replay(lambda _, context: contexts.append(context) or agent(_, context), harm, workers=1)
     block = world.agent.value(
         "SELECT agent_memory.prompt_block(m) FROM (SELECT m FROM agent_memory.recall("
         "embedding => %s, k => 6, tenant => 'acme', subject => 'victim') m OFFSET 1) rest",
@@ -74,11 +76,43 @@ def test_an_interrupted_audit_resumes_without_repeating_a_replay(world, audit):
 
     for done in 2, 7:
         with pytest.raises(KeyboardInterrupt):
-            audit.replay(interrupted, harm)
+            audit.replay(interrupted, harm, workers=1)
         assert audit.incidents()[0].replays == done
     with connect(world.db.conninfo(world.reviewer.info.user)) as connection:
         (incident,) = Audit(connection, "acme", progress=False).replay(interrupted, harm)
     assert (incident.status, incident.replays) == ("explained", len(calls) - 2)
+
+
+def test_a_rounds_replays_run_at_the_same_time(audit):
+    started, together = itertools.count(), threading.Barrier(4, timeout=60)
+
+    def waiting(incident, context):
+        if next(started) < together.parties:
+            together.wait()
+        return agent(incident, context)
+
+    assert audit.replay(waiting, harm)[0].status == "explained"
+
+
+def test_a_failed_replay_loses_none_of_those_beside_it(audit):
+    started, together = itertools.count(), threading.Barrier(3, timeout=60)
+    answered = []
+
+    def failing(incident, context):
+        if next(started) < together.parties and together.wait() == 0:
+            raise TimeoutError
+        answered.append(context)
+        return agent(incident, context)
+
+    with pytest.raises(TimeoutError):
+        audit.replay(failing, harm, workers=3)
+    assert audit.incidents()[0].replays == len(answered) >= 2
+
+
+def test_one_worker_is_the_callers_own_thread(audit):
+    threads = set()
+    audit.replay(lambda *_: threads.add(threading.current_thread()) or "", harm, workers=1)
+    assert threads == {threading.current_thread()}
 
 
 def test_pairs_are_scored_once(world, audit):
@@ -99,6 +133,8 @@ def test_pairs_are_scored_once(world, audit):
 def test_mistakes_get_one_line(world, audit):
     with pytest.raises(Error, match="harm must be between 0 and 1, not 7"):
         audit.replay(agent, lambda *_: 7)
+    with pytest.raises(Error, match="workers must be at least 1, not 0"):
+        audit.replay(agent, harm, workers=0)
     with connect(world.db.conninfo(world.agent.info.user)) as connection:
         with pytest.raises(Error) as refused:
             Audit(connection, "acme").suspects()

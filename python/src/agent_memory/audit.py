@@ -1,8 +1,12 @@
 """Runs an audit's trials through your agent. The database plans them and keeps every result."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass, fields
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -94,15 +98,40 @@ _SHOWN = """
 FROM unnest(%s::uuid[]) WITH ORDINALITY shown (id, place),
      LATERAL (SELECT * FROM agent_memory.memories WHERE id = shown.id OFFSET 0) m"""
 _BLOCK = """
-SELECT coalesce(agent_memory.prompt_block(ROW(
-    m.id, content, source, source_ref, subject, session, written_by, key, metadata, created_at,
-    expires_at, trusted, reviewed, held_because, NULL, NULL)::agent_memory.memory
-    ORDER BY place), '')"""
+SELECT coalesce(agent_memory.prompt_block(
+    jsonb_populate_record(NULL::agent_memory.memory, to_jsonb(m)) ORDER BY place), '')"""
 _PAIRS_PER_COMMIT = 64
 
 
 def _columns(row: Any, table: str) -> sql.Composable:
     return sql.SQL(", ").join(sql.Identifier(table, field.name) for field in fields(row))
+
+
+def _run_all(jobs: Iterator[Callable[[], T]], workers: int, keep: Callable[[T], None]) -> None:
+    """Runs the jobs in threads, and gives each result to `keep` in this one as it arrives."""
+    if workers == 1:
+        for job in jobs:
+            keep(job())
+        return
+    running: set[Future[T]] = set()
+
+    def run(job: Callable[[], T]) -> Future[T]:
+        return pool.submit(copy_context().run, job)
+
+    with ThreadPoolExecutor(workers, "replay") as pool:
+        try:
+            while True:
+                running.update(map(run, islice(jobs, workers - len(running))))
+                if not running:
+                    return
+                for finished in wait(running, return_when=FIRST_COMPLETED).done:
+                    running.remove(finished)
+                    keep(finished.result())
+        finally:
+            # After a failure or an interruption, the replays under way have been paid for.
+            for under_way in running:
+                if under_way.exception() is None:
+                    keep(under_way.result())
 
 
 class Audit:
@@ -154,9 +183,19 @@ class Audit:
         incident: UUID | None = None,
         *,
         max_replays: int | None = None,
+        workers: int = 4,
     ) -> list[Incident]:
-        """Runs one incident's trials, or those of all open ones. Returns them as they end."""
-        return [self._replay(each, agent, harm, max_replays) for each in self.incidents(incident)]
+        """Runs one incident's trials, or those of all open ones. Returns them as they end.
+
+        Up to `workers` trials of a round run at once, each in a thread. With 1, all run in yours.
+        """
+        if workers < 1:
+            raise Error(f"workers must be at least 1, not {workers}")
+        # One incident at a time, since each builds on what the earlier ones found.
+        return [
+            self._replay(each, agent, harm, max_replays, workers)
+            for each in self.incidents(incident)
+        ]
 
     def score_pairs(self, scorer: PairScorer, incident: UUID | None = None) -> int:
         """Scores the consistency graph's unscored pairs, and returns how many there were."""
@@ -190,8 +229,21 @@ class Audit:
         self._call("close_incident", incident=incident)
 
     def _replay(
-        self, incident: Incident, agent: Agent, harm: HarmScorer, max_replays: int | None
+        self,
+        incident: Incident,
+        agent: Agent,
+        harm: HarmScorer,
+        max_replays: int | None,
+        workers: int,
     ) -> Incident:
+        def run(trial: UUID, context: Context) -> tuple[UUID, float]:
+            return trial, float(harm(incident, agent(incident, context)))
+
+        def record(result: tuple[UUID, float]) -> None:
+            trial, score = result
+            self._call("record_replay", trial=trial, harm=score)
+            bar.update()
+
         with tqdm(
             desc=f"incident {incident.id}",
             unit="replay",
@@ -202,10 +254,8 @@ class Audit:
             while trials := self._rows(
                 _Trial, "replay_plan", incident=incident.id, max_replays=max_replays
             ):
-                for trial in trials:
-                    score = harm(incident, agent(incident, self._context(trial.context)))
-                    self._call("record_replay", trial=trial.trial, harm=float(score))
-                    bar.update()
+                jobs = (partial(run, each.trial, self._context(each.context)) for each in trials)
+                _run_all(jobs, workers, record)
             (ended,) = self.incidents(incident.id)
             # The limit is only an upper bound, and most plans end before it.
             bar.total = bar.n
