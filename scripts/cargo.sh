@@ -8,7 +8,7 @@ command -v cargo >/dev/null || die "cargo is not on PATH; install Rust from http
     die "the headers of PostgreSQL $MAJOR are missing; run: make setup"
 
 cd "$ROOT"
-claim_target_directory "pg$MAJOR" -p agent_memory -p agent_memory_conversation -p agent_memory_search
+claim_target_directory "pg$MAJOR" -p agent_memory -p agent_memory_audit -p agent_memory_conversation -p agent_memory_search
 # A path inside the checkout would make every clone generate the bindings again.
 export PGRX_PG_CONFIG_PATH=$PG_CONFIG CPATH=$CACHE/compat
 install -CD -m 644 -t "$CPATH" scripts/compat/xlocale.h
