@@ -10,6 +10,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import NoReturn
 
+from agent_memory import onnx
 from agent_memory.backfill import fill_embeddings
 from agent_memory.database import EmbedFunction, connect
 from agent_memory.errors import Error
@@ -161,15 +162,18 @@ def _conninfo(
 def _mcp(options: argparse.Namespace) -> None:
     from agent_memory.mcp import Settings, create_server, new_session
 
+    embed = _embedder(options)
+    if embed is None and options.local and onnx.installed():
+        embed = onnx.LocalEmbedder()
     settings = Settings(
         tenant=options.tenant,
         subject=options.subject,
         source=options.source,
         session=new_session() if options.session is None else options.session,
         confirm=options.confirm,
-        embed=_embedder(options),
+        embed=embed,
     )
-    with _conninfo(options, "agent", settings.embed) as conninfo:
+    with _conninfo(options, "agent", embed) as conninfo:
         create_server(conninfo, settings).run("stdio")
 
 
