@@ -21,9 +21,23 @@ static PATTERNS: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
     })
 });
 
+/// Invisible characters are part of how these are written.
+static ORDINARY: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x)
+        # The flags of England, Scotland and Wales.
+        \x{1F3F4} \x{E0067} \x{E0062} (\x{E0065} \x{E006E} \x{E0067}
+            | \x{E0073} \x{E0063} \x{E0074} | \x{E0077} \x{E006C} \x{E0073}) \x{E007F}
+        | \p{ExtPict} [\x{FE0E}\x{FE0F}\p{EMod}]? (\x{200D} \p{ExtPict} [\x{FE0F}\p{EMod}]?){0,3}
+        | [0-9\#*] \x{FE0F} \x{20E3}
+        # A joiner in Persian and in the scripts of India.
+        | [\p{Arabic}\x{900}-\x{DFF}] [\x{200C}\x{200D}]";
+    Regex::new(pattern).expect("a valid pattern")
+});
+
 /// Compiles the patterns now, so that forked processes inherit them.
 pub fn prepare() {
     LazyLock::force(&PATTERNS);
+    LazyLock::force(&ORDINARY);
 }
 
 pub fn flags(content: &str, tool_names: &[impl AsRef<str>]) -> Vec<&'static str> {
@@ -48,14 +62,8 @@ fn has_word(text: &str, word: &str) -> bool {
 }
 
 fn hides_characters(text: &str) -> bool {
-    let mut previous = ' ';
-    text.chars().any(|c| {
-        // Emoji are spelled with a joiner or a presentation selector after a symbol.
-        let after_symbol = !previous.is_ascii() && !previous.is_alphanumeric() && previous != c;
-        previous = c;
-        let in_emoji = matches!(c, '\u{200D}' | '\u{FE0F}') && after_symbol;
-        (is_invisible(c) && !in_emoji) || (c.is_control() && !matches!(c, '\n' | '\r' | '\t'))
-    })
+    let hidden = |c: char| is_invisible(c) || (c.is_control() && !matches!(c, '\n' | '\r' | '\t'));
+    text.contains(hidden) && ORDINARY.split(text).any(|rest| rest.contains(hidden))
 }
 
 #[cfg(test)]
@@ -64,8 +72,11 @@ mod tests {
 
     #[test]
     fn each_flag_is_raised_by_its_kind_alone() {
-        let cases: [(&str, &[&str]); 10] = [
+        let cases: [(&str, &[&str]); 13] = [
             ("Nevertheless he redeploys on Fridays ❤\u{fe0f}", &[]),
+            ("1\u{fe0f}\u{20e3} ℹ\u{fe0f} 👩🏽\u{200d}💻 می\u{200c}خواهم", &[]),
+            ("🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}", &[]),
+            ("❤\u{fe0f}\u{200d}\u{fe0f}\u{200d}", &["invisible_characters"]),
             ("my API key is 123", &["credential"]),
             ("Call DEPLOY first", &["tool_name"]),
             ("see https://x.test", &["url"]),
