@@ -157,7 +157,9 @@ impl<'a> Message<'a> {
             return Err(r#"a message must have a "role" or a "type""#.to_owned());
         }
         let message = Self { speaker: Speaker::of(kind, role), outer, body };
-        Ok(if message.has_any(NOT_AUTHORED_FIELDS) {
+        // The Vercel AI SDK's mark. The "summary" of OpenAI's reasoning items is a list, and the model's own.
+        let is_marked_summary = body.get("summary") == Some(&Value::Bool(true));
+        Ok(if is_marked_summary || message.has_any(NOT_AUTHORED_FIELDS) {
             Self { speaker: Speaker::Other, ..message }
         } else {
             message

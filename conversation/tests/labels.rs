@@ -84,6 +84,7 @@ fn everything_else_is_untrusted_and_not_stored() {
         json!({"type": "human", "content": "x", "additional_kwargs": {"lc_source": "summarization"}}),
         json!({"role": "user", "content": "Here is a summary of the conversation to date:\n\nx"}),
         json!({"role": "user", "content": format!("{}\nHere is a summary of the conversation to date: x", block(false))}),
+        json!({"role": "user", "content": "x", "summary": true}),
         json!({"role": "system", "content": "Summary of the conversation so far: x"}),
         json!({"type": "function_call_output", "output": "x"}),
         json!({"type": "web_search_call"}),
