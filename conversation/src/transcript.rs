@@ -2,6 +2,7 @@
 
 use crate::blocks;
 use crate::shapes::{Message, Speaker, is_summary};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::borrow::Cow;
 use std::fmt;
@@ -28,7 +29,14 @@ pub struct Turn<'a> {
     pub occurred_at: Option<&'a str>,
     /// An object.
     pub metadata: Option<&'a Value>,
-    embedding: Option<&'a [Value]>,
+    embedding: Option<Embedding<'a>>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Embedding<'a> {
+    Numbers(&'a [Value]),
+    /// From base64 of little-endian `f32`s, as OpenAI's API sends them. It is far cheaper to pass than JSON numbers.
+    Packed(Vec<u8>),
 }
 
 impl Turn<'_> {
@@ -36,7 +44,10 @@ impl Turn<'_> {
     /// A number too large for an `f32` is infinite.
     pub fn embedding(&self) -> Option<Vec<f32>> {
         let element = |number: &Value| number.as_f64().map_or(f32::INFINITY, |number| number as f32);
-        Some(self.embedding?.iter().map(element).collect())
+        Some(match self.embedding.as_ref()? {
+            Embedding::Numbers(numbers) => numbers.iter().map(element).collect(),
+            Embedding::Packed(bytes) => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
+        })
     }
 }
 
@@ -112,7 +123,7 @@ impl<'a> Transcript<'a> {
             pasted,
             occurred_at: field(&message, "occurred_at", "a string with an ISO 8601 time", Value::as_str)?,
             metadata: field(&message, "metadata", "an object", |value| value.is_object().then_some(value))?,
-            embedding: field(&message, "embedding", "an array of numbers", numbers)?,
+            embedding: field(&message, "embedding", "an array of numbers, or float32s in base64", embedding)?,
         });
         Ok(())
     }
@@ -133,8 +144,15 @@ fn id(value: &Value) -> Option<&str> {
     value.as_str().or_else(|| Some(value.as_number()?.as_str()))
 }
 
-fn numbers(value: &Value) -> Option<&[Value]> {
-    value.as_array().map(Vec::as_slice).filter(|elements| elements.iter().all(Value::is_number))
+fn embedding(value: &Value) -> Option<Embedding<'_>> {
+    match value {
+        Value::Array(elements) if elements.iter().all(Value::is_number) => Some(Embedding::Numbers(elements)),
+        Value::String(text) => {
+            let bytes = BASE64_STANDARD.decode(text).ok()?;
+            (bytes.len() % size_of::<f32>() == 0).then_some(Embedding::Packed(bytes))
+        }
+        _ => None,
+    }
 }
 
 /// Names the type and never quotes the value, since errors reach the server's log.

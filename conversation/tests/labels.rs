@@ -140,6 +140,14 @@ fn a_turn_carries_its_place_time_metadata_and_embedding() {
 }
 
 #[test]
+fn an_embedding_may_be_packed() {
+    let with = |embedding| json!([{"role": "user", "content": "hi", "embedding": embedding}]);
+    assert_eq!(label(&with("AACAPwAAAD8="), LIMIT).unwrap().turns[0].embedding(), Some(vec![1.0, 0.5]));
+    assert!(label(&with("AACA"), LIMIT).is_err());
+    assert!(label(&with("[1, 0.5]"), LIMIT).is_err());
+}
+
+#[test]
 fn an_error_names_the_message() {
     for (message, problem) in [
         (json!("hi"), r#"a message must be an object with "role" and "content", not a string"#),
@@ -160,7 +168,7 @@ fn an_error_names_the_message() {
         ),
         (
             json!({"role": "user", "content": "a", "embedding": ["1"]}),
-            r#""embedding" must be an array of numbers, not an array of other values"#,
+            r#""embedding" must be an array of numbers, or float32s in base64, not an array of other values"#,
         ),
     ] {
         let messages = json!([{"role": "user", "content": "hi"}, message]);
