@@ -13,12 +13,10 @@ for directory in "$libraries" "$extensions"; do
         die "cannot write to $directory; run: sudo make -C $ROOT install PG_CONFIG=$PG_CONFIG LIBRARY=$library"
 done
 
-script=$(mktemp)
-trap 'rm -f "$script"' EXIT
-LC_COLLATE=C
-# awk ends each file with a newline, so a last comment cannot swallow the next file's first line.
-awk 1 "$ROOT"/sql/*.sql >"$script"
+scripts=$(mktemp -d)
+trap 'rm -rf "$scripts"' EXIT
+"$ROOT/scripts/sql-scripts.sh" "$scripts"
 
 install -C -m 755 "$library" "$libraries/agent_memory.so"
 install -C -m 644 "$ROOT/agent_memory.control" "$extensions/agent_memory.control"
-install -C -m 644 "$script" "$extensions/agent_memory--$VERSION.sql"
+install -C -m 644 -t "$extensions" "$scripts"/*

@@ -1,9 +1,10 @@
 //! Ids, and the times that they start with.
 
-use crate::pg::call::{Call, export};
-use crate::pg::time::{self, Timestamp};
+use crate::pg::call;
+use crate::pg::time::{self, SqlTime, Timestamp};
 use crate::pg::{Code, fail};
 use agent_memory_search::Id;
+use pgrx::{Uuid, pg_extern};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 /// Sorts after every id that this backend made before.
@@ -38,8 +39,17 @@ fn at(time: Timestamp) -> Id {
     Id::new(micros, rand::random())
 }
 
-export! {
-    am_new_id => |call: &Call| call.optional(0).map_or_else(next, at),
-    am_id_time => |call: &Call| time_of(call.get(0)),
-    am_first_id => |call: &Call| Id::new(time::to_unix(call.get(0)), 0),
+#[pg_extern(sql = false)]
+fn new_id(time: Option<SqlTime>) -> Uuid {
+    Uuid::from_bytes(time.map(SqlTime::into_inner).map_or_else(next, at).0)
+}
+
+#[pg_extern(sql = false)]
+fn id_time(id: Uuid) -> SqlTime {
+    time::to_sql(time_of(call::id(id)))
+}
+
+#[pg_extern(sql = false)]
+fn first_id(time: SqlTime) -> Uuid {
+    Uuid::from_bytes(Id::new(time::to_unix(time.into_inner()), 0).0)
 }

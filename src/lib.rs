@@ -1,25 +1,17 @@
 //! Long-term memory for LLM agents, with its rules enforced inside PostgreSQL. `docs/internals.md` is the map.
+//!
+//! A module imports only those that come before it in this order: pg, ids, tenant, caller, index, write, read, worker.
+// A SQL function has as many arguments as its declaration.
+#![allow(clippy::too_many_arguments)]
 
-mod access;
-mod context;
-mod gate;
-mod history;
+mod caller;
 mod ids;
 mod index;
-mod input;
-mod list;
-mod log;
-mod observe;
 mod pg;
-mod prompt;
-mod recall;
-mod remember;
-mod scope;
-mod source;
-mod spool;
+mod read;
 mod tenant;
-mod trust;
 mod worker;
+mod write;
 
 #[allow(unsafe_code)]
 mod entry {
@@ -31,9 +23,8 @@ mod entry {
     }
 }
 
-/// Loading without preloading must succeed, because pg_upgrade does it. Each function then says what to add.
 fn load() {
-    pg::trace_only_bugs();
+    pg::error::trace_only_bugs();
     if !pg::shared::request() {
         return;
     }
@@ -41,24 +32,18 @@ fn load() {
     pg::worker::register_launcher();
     pg::hooks::install(pg::hooks::Hooks {
         before_commit: || {
-            observe::store();
+            write::observe::store();
             index::pending::flush(true);
-            spool::before_commit();
+            read::record::before_commit();
         },
         after_transaction: |aborted| {
-            context::reset();
-            scope::reset();
-            observe::reset();
-            spool::reset();
-            index::pending::reset(aborted);
+            caller::context::reset();
+            write::observe::reset();
+            read::record::reset();
+            index::pending::reset();
+            index::chore::call_worker(aborted);
         },
         after_rollback_to: index::pending::roll_back,
-        enter_function: scope::save,
-        leave_function: scope::restore,
     });
     agent_memory_search::flags::prepare();
-}
-
-pg::call::export! {
-    am_require_preload => |_| (),
 }

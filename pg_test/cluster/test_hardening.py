@@ -1,6 +1,7 @@
 """Walks the catalog, so that an object added later is held to the same rules."""
 
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import psycopg
 import pytest
 
 from cluster.store import DIMENSIONS, remember, tables, wait_for_recall_log
-from harness import Server
+from harness import ROOT, Server
 
 HERE = "'agent_memory'::regnamespace"
 FAULTS = {
@@ -44,16 +45,25 @@ def test_the_catalog_has_no(db, fault):
     assert db.superuser.column(FAULTS[fault]) == []
 
 
+def test_what_everyone_may_execute_is_the_manuals_functions_and_these(db):
+    callable_by_all = {function.name for function in db.login().rows(CALLABLE)}
+    reference = (ROOT / "docs/reference.md").read_text()
+    documented = set(re.findall(r"^(\w+)\(", reference, re.M)) - {"prompt_block"}
+    assert callable_by_all == documented | {
+        *("_audited_spool", "_audited_tenant", "_refuse_direct_read", "_unexpired"),
+        *("_scope_covers", "_scope_kind", "_scope_tenant"),
+        *("_first_id", "_id_time", "_repeat_hash"),
+        *("_begin_import", "_import_batch"),
+    }
+
+
 def test_pgspot_finds_nothing():
-    (script,) = Path(Server.staged().config("sharedir")).glob("extension/agent_memory--*.sql")
+    scripts = Path(Server.staged().config("sharedir")).glob("extension/agent_memory--*.sql")
+    (script,) = [path for path in scripts if path.name.count("--") == 1]
     pgspot = Path(sys.executable).with_name("pgspot")
-    # A policy calls these. A pinned path would stop their inlining, so they qualify every name.
-    inlined = [
-        "_unexpired(expires_at timestamptz)",
-        "_reviewable(expires_at timestamptz,blocked boolean,open_incidents integer)",
-    ]
-    options = [f"--proc-without-search-path=agent_memory.{function}" for function in inlined]
-    result = subprocess.run([pgspot, *options, script], capture_output=True, text=True)
+    # A policy calls it. A pinned path would stop its inlining, so it qualifies every name.
+    inlined = "--proc-without-search-path=agent_memory._unexpired(expires_at timestamptz)"
+    result = subprocess.run([pgspot, inlined, script], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -115,7 +125,7 @@ def test_no_function_or_view_serves_a_role_without_a_grant(db, bait, outsider):
         query = call_with_bait(function, bait)
         sqlstate, output = attempt(query)
         assert "secret" not in output, query
-        if "tenant" in function.names and not function.name.startswith("_"):
+        if "tenant" in function.names:
             assert sqlstate == "42501", (query, output)
     assert tables(db) == before
 

@@ -82,7 +82,7 @@ def test_no_table_is_open_to_a_granted_role(db, agent, access):
     )
     assert open_tables == []
     for statement in [
-        "SELECT agent_memory._maintain(1)",
+        "SELECT agent_memory._maintenance_scope(1)",
         "SELECT agent_memory._enter('agent', 'acme')",
         "UPDATE agent_memory.memory_row SET trusted = true",
         "DELETE FROM agent_memory.write_event",

@@ -60,7 +60,7 @@ def found(pattern, files):
 
 
 def test_every_sqlstate_is_listed():
-    names = found(r"RAISE ([a-z_]+) USING", "sql/*.sql") | found(r"ERRCODE_(\w+)", "src/**/*.rs")
+    names = found(r"RAISE ([a-z_]+) USING", "sql/**/*.sql") | found(r"ERRCODE_(\w+)", "src/**/*.rs")
     names.add("deadlock_detected")
     names = {name.upper().removeprefix("T_R_") for name in names}
     sqlstates = {errors.lookup(name).sqlstate for name in names}
@@ -69,6 +69,6 @@ def test_every_sqlstate_is_listed():
 
 
 def test_every_reason_and_flag_is_listed():
-    reasons = found(r'Some\("(\w+)"\)', "src/trust.rs")
-    assert first_column("Reasons for holding") == reasons | {"imported"}
+    reasons = found(r'Some\("(\w+)"\)', "src/write/trust.rs")
+    assert first_column("Reasons for holding") == reasons
     assert first_column("Flags") == FLAGGED.keys()

@@ -1,22 +1,39 @@
 //! Indexing memories from their rows. Every segment is made here, for a commit, a merge or a rebuild.
 
+use super::rows::{is_hidden, metadata};
 use super::store::Storage;
 use super::{Audience, chore, segments, with_analyzer};
-use crate::gate::{is_hidden, metadata};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
 use crate::pg::value::values;
-use crate::pg::with_scratch_memory;
+use crate::pg::varlena::{Bytes, Text};
 use crate::tenant::Tenant;
 use agent_memory_search::Id;
 use agent_memory_search::filter::metadata_terms;
 use agent_memory_search::segment::merge::MAX_WEIGHT;
-use agent_memory_search::segment::{Builder, Memory};
+use agent_memory_search::segment::{Builder, Built, Memory};
 use agent_memory_search::term::{self, Field};
+
+/// Stores the `segments` of these memories.
+pub fn index(tenant: &Tenant, audience: &Audience, ids: Vec<Id>, snapshot: &Snapshot, may_cluster: bool) {
+    segments(tenant, audience, ids, snapshot, may_cluster, |built| {
+        if built.wants_clusters {
+            chore::leave(audience, &[], false);
+        }
+        segments::insert(audience, built, Storage::open().stamp());
+    });
+}
 
 /// Indexes those of `ids` that are in the audience and not hidden. Expired ones are the reaper's to remove: a
 /// repeat that has not committed yet may be extending one.
-pub fn index(tenant: &Tenant, audience: &Audience, mut ids: Vec<Id>, snapshot: &Snapshot, may_cluster: bool) {
+pub fn segments(
+    tenant: &Tenant,
+    audience: &Audience,
+    mut ids: Vec<Id>,
+    snapshot: &Snapshot,
+    may_cluster: bool,
+    mut keep: impl FnMut(Built),
+) {
     ids.sort_unstable();
     ids.dedup();
     let (storage, table) = (Storage::open(), Table::read(c"memory_row"));
@@ -27,29 +44,23 @@ pub fn index(tenant: &Tenant, audience: &Audience, mut ids: Vec<Id>, snapshot: &
         let mut builder = Builder::new(tenant.dimensions.unwrap_or(0) as usize);
         with_analyzer(tenant, |analyzer| {
             while let Some(id) = ids.next_if(|_| builder.weight() < MAX_WEIGHT) {
-                with_scratch_memory(|| {
-                    let Some(row) = rows.seek(&values![tenant.id, id]).next() else { return };
-                    if is_hidden(row) || row.get::<bool>(c"trusted") != audience.trusted {
-                        return;
-                    }
-                    let mut labels = metadata_terms(&metadata(row));
-                    labels.extend([Field::SOURCE.exact(row.get(c"source")), term::time(id.micros())]);
-                    let memory = Memory {
-                        id,
-                        row: row.tid().0,
-                        embedding: reader.hint(id),
-                        has_session: !row.value(c"session").is_null(),
-                    };
-                    builder.add(memory, &analyzer.tokens(row.get(c"content")), &labels);
-                });
+                let Some(row) = rows.seek(&values![tenant.id, id]).next() else { continue };
+                if is_hidden(row) || row.get::<bool>(c"trusted") != audience.trusted {
+                    continue;
+                }
+                let mut labels = metadata_terms(&metadata(row));
+                labels.extend([Field::SOURCE.exact(&row.get::<Bytes>(c"source")), term::time(id.micros())]);
+                let memory = Memory {
+                    id,
+                    row: row.tid().0,
+                    embedding: reader.hint(id),
+                    has_session: row.optional::<Bytes>(c"session").is_some(),
+                };
+                builder.add(memory, &analyzer.tokens(&row.get::<Text>(c"content")), &labels);
             }
         });
         if builder.weight() > 0 {
-            let built = builder.finish(&mut reader, may_cluster);
-            if built.wants_clusters {
-                chore::leave(audience, &[], false);
-            }
-            segments::insert(audience, built, storage.stamp());
+            keep(builder.finish(&mut reader, may_cluster));
         }
     }
 }

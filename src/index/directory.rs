@@ -12,6 +12,9 @@ const MOST_BLOCKS: usize = 1 << 16;
 /// What a directory costs beside its blocks, in blocks.
 const OVERHEAD: usize = 4;
 
+/// The place of `key` in the blocks' primary key.
+const KEY: usize = 3;
+
 /// Keys and addresses, in order.
 pub type Directory = Rc<[(i64, Tid)]>;
 
@@ -28,8 +31,11 @@ thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
 pub fn of(blocks: &Table, tenant: i64, segment: i64, snapshot: &Snapshot) -> Directory {
     let name = (blocks.file(), tenant, segment);
     KNOWN.with_borrow(|known| known.directories.get(&name).cloned()).unwrap_or_else(|| {
-        let directory: Directory =
-            blocks.scan(c"index_block_pkey", snapshot).seek(&values![tenant, segment]).addresses(3).into();
+        let directory: Directory = blocks
+            .scan(c"index_block_pkey", snapshot)
+            .seek(&values![tenant, segment])
+            .entries(KEY, true, usize::MAX)
+            .into();
         KNOWN.with_borrow_mut(|known| {
             if known.blocks + directory.len() > MOST_BLOCKS {
                 *known = Known::default();

@@ -2,12 +2,12 @@
 
 use super::{Audience, build, chore, segments, upkeep};
 use crate::pg::snapshot::Snapshot;
-use crate::pg::{shared, system, with_scratch_memory};
+use crate::pg::{owner, system};
 use crate::tenant::Tenant;
 use agent_memory_search::Id;
 use agent_memory_search::segment::merge::{self, MAX_WEIGHT};
 use foldhash::HashMap;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 /// With this many segments the worker is busy or missing, and writers merge the small ones themselves.
 const TOO_MANY_SEGMENTS: usize = 96;
@@ -31,7 +31,6 @@ impl Queue {
 // No borrow is held across a call into PostgreSQL, which might abort the transaction from inside.
 thread_local! {
     static QUEUES: RefCell<HashMap<Audience, Queue>> = RefCell::default();
-    static WANTS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn add(audience: Audience, id: Id) {
@@ -42,17 +41,12 @@ pub fn add(audience: Audience, id: Id) {
 /// Lags behind other transactions, and behind removals that upkeep has not seen yet.
 pub fn size(audience: &Audience) -> i64 {
     let known = QUEUES.with_borrow(|queues| queues.get(audience).and_then(|queue| queue.size_before));
-    let indexed =
-        || segments::sizes(audience).iter().map(|size| i64::from(size.memories - size.removed)).sum::<i64>();
+    let indexed = || segments::sizes(audience).iter().map(|size| size.remaining() as i64).sum::<i64>();
     let indexed = if known.is_none() { indexed() } else { 0 };
     QUEUES.with_borrow_mut(|queues| {
         let queue = queues.entry(audience.clone()).or_default();
         *queue.size_before.get_or_insert(indexed - queue.flushed() as i64) + queue.ids.len() as i64
     })
-}
-
-pub fn call_worker_after_commit() {
-    WANTS_WORKER.set(true);
 }
 
 /// What was done in a subtransaction, or in a later one inside it, comes last in each list.
@@ -65,12 +59,9 @@ pub fn roll_back(subtransaction: u32) {
     });
 }
 
-pub fn reset(aborted: bool) {
+pub fn reset() {
     if QUEUES.with_borrow(|queues| !queues.is_empty()) {
         QUEUES.take();
-    }
-    if WANTS_WORKER.take() && !aborted {
-        shared::call_worker(system::database());
     }
 }
 
@@ -90,21 +81,25 @@ pub fn flush(committing: bool) {
         })
         .collect()
     });
-    for (audience, ids) in batches {
-        with_scratch_memory(|| {
-            let latest = Snapshot::latest();
-            let Some(tenant) = Tenant::find(audience.tenant, &latest) else { return };
-            build::index(&tenant, &audience, ids, &Snapshot::moving(), false);
-            let weights = segments::weights(&audience);
-            if merge::choose(&weights, MAX_WEIGHT).is_empty() {
-                return;
-            }
-            if committing {
-                chore::leave(&audience, &[], false);
-            }
-            if !committing || weights.len() >= TOO_MANY_SEGMENTS {
-                upkeep::merge_here(&tenant, &audience, committing);
-            }
+    if !batches.is_empty() {
+        owner::finish_writes(|| {
+            batches.into_iter().for_each(|(audience, ids)| index(&audience, ids, committing))
         });
+    }
+}
+
+fn index(audience: &Audience, ids: Vec<Id>, committing: bool) {
+    let latest = Snapshot::latest();
+    let Some(tenant) = Tenant::find(audience.tenant, &latest) else { return };
+    build::index(&tenant, audience, ids, &Snapshot::moving(), false);
+    let weights = segments::weights(audience);
+    if merge::choose(&weights, MAX_WEIGHT).is_empty() {
+        return;
+    }
+    if committing {
+        chore::leave(audience, &[], false);
+    }
+    if !committing || weights.len() >= TOO_MANY_SEGMENTS {
+        upkeep::merge_here(&tenant, audience, committing);
     }
 }

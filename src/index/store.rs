@@ -7,9 +7,10 @@ use crate::pg::scan::Scan;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
 use crate::pg::value::{Tid, values};
-use crate::pg::{check_interrupts, system, with_scratch_memory};
+use crate::pg::varlena::{Bytes, Slice};
+use crate::pg::{check_interrupts, system};
 use agent_memory_search::Id;
-use agent_memory_search::segment::{Corrupt, Entry, Hint, Result, Store, Visitor};
+use agent_memory_search::segment::{Corrupt, Entry, Hint, Result, Store, VERSION, Visitor};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub struct Storage {
@@ -22,10 +23,16 @@ impl Storage {
         Self { blocks: Table::read(c"index_block"), embeddings: Table::read(c"memory_embedding") }
     }
 
-    /// Changes when hints stop being right, or stems may have: after a restore, an upgrade or VACUUM FULL.
+    /// Changes when segments need building again: after a restore, an upgrade, an update or VACUUM FULL.
     pub fn stamp(&self) -> i64 {
         let files = [Table::read(c"memory_row").file(), self.embeddings.file()].map(i64::from);
-        xxh3_64(bytemuck::bytes_of(&[system::cluster(), files[0], files[1]])) as i64
+        xxh3_64(bytemuck::bytes_of(&[
+            system::cluster(),
+            files[0],
+            files[1],
+            VERSION.into(),
+            system::MAJOR_VERSION.into(),
+        ])) as i64
     }
 
     pub fn reader<'a>(&'a self, tenant: i64, snapshot: &'a Snapshot) -> Reader<'a> {
@@ -38,19 +45,24 @@ impl Storage {
             embeddings: self.embeddings.fetcher(snapshot, 2048),
             embedding_columns: [c"tenant_id", c"id", c"vector"].map(|name| self.embeddings.column(name)),
             by_id: self.embeddings.scan(c"memory_embedding_pkey", snapshot),
+            in_memory: Vec::new(),
         }
     }
 }
+
+type Blocks = Vec<(i64, Vec<u8>)>;
 
 pub struct Reader<'a> {
     tenant: i64,
     storage: &'a Storage,
     snapshot: &'a Snapshot,
     blocks: Fetcher<'a>,
-    block_columns: [i32; 3],
+    block_columns: [usize; 3],
     embeddings: Fetcher<'a>,
-    embedding_columns: [i32; 3],
+    embedding_columns: [usize; 3],
     by_id: Scan<'a>,
+    /// Segments that are not stored, and their blocks.
+    in_memory: Vec<(i64, Blocks)>,
 }
 
 impl Reader<'_> {
@@ -61,6 +73,18 @@ impl Reader<'_> {
     /// `None` if the memory has no embedding.
     pub fn hint(&mut self, id: Id) -> Option<Hint> {
         self.embedding(id).map(|row| row.tid().0)
+    }
+
+    /// Serves these blocks as those of the segment whose id it gives.
+    pub fn keep_in_memory(&mut self, blocks: Blocks) -> i64 {
+        let segment = rand::random();
+        self.in_memory.push((segment, blocks));
+        segment
+    }
+
+    fn kept(&self, segment: i64, from: i64) -> Option<&[(i64, Vec<u8>)]> {
+        let (_, blocks) = self.in_memory.iter().find(|(kept, _)| *kept == segment)?;
+        Some(&blocks[blocks.partition_point(|(key, _)| *key < from)..])
     }
 
     fn directory(&self, segment: i64) -> Directory {
@@ -79,7 +103,7 @@ impl Reader<'_> {
                 directory::forget_all();
                 return Err(Corrupt("a block is missing"));
             };
-            wants_more = row.value(data).with_bytes(|bytes| visit(*key, bytes))?;
+            wants_more = visit(*key, &row.get::<Bytes>(data))?;
         }
         Ok(wants_more)
     }
@@ -87,6 +111,14 @@ impl Reader<'_> {
 
 impl Store for Reader<'_> {
     fn blocks(&mut self, segment: i64, from: i64, visit: Visitor) -> Result<()> {
+        if let Some(blocks) = self.kept(segment, from) {
+            for (key, block) in blocks {
+                if !visit(*key, block)? {
+                    break;
+                }
+            }
+            return Ok(());
+        }
         let directory = self.directory(segment);
         for block in directory[directory.partition_point(|(key, _)| *key < from)..].chunks(1) {
             if !self.show(segment, block, visit)? {
@@ -97,6 +129,10 @@ impl Store for Reader<'_> {
     }
 
     fn blocks_at(&mut self, segment: i64, keys: &[i64], visit: Visitor) -> Result<()> {
+        if self.kept(segment, 0).is_some() {
+            let mut blocks = keys.iter().filter_map(|key| self.kept(segment, *key)?.first());
+            return blocks.try_for_each(|(key, block)| visit(*key, block).map(drop));
+        }
         let directory = self.directory(segment);
         // Entry blocks come first and are numbered without gaps, so the search seldom runs.
         let find = |key: &i64| {
@@ -115,10 +151,10 @@ impl Store for Reader<'_> {
             check_interrupts();
             let pinned = self.embeddings.fetch(batch.iter().map(|entry| Tid(entry.embedding)));
             for ((at, entry), pinned) in (number * BATCH..).zip(batch).zip(&pinned) {
-                let mut show = |row: Row| row.value(vector).with_array(|array| visit(at, array.fixed()));
+                let mut show = |row: Row| visit(at, &row.get::<Slice<f32>>(vector));
                 match pinned.row().filter(|row| (row.get(tenant), row.get(id)) == (own, entry.id)) {
                     Some(row) => show(row),
-                    None => with_scratch_memory(|| self.embedding(entry.id).into_iter().for_each(show)),
+                    None => self.embedding(entry.id).into_iter().for_each(show),
                 }
             }
         }

@@ -4,17 +4,21 @@
 //! another. Erasure and rebuilding take that lock alone.
 
 use super::chore::{self, Chores};
-use super::segments::{self, Stored};
+use super::segments::{self, Claimable, Size, Stored};
 use super::store::{Reader, Storage};
-use super::{Audience, build, or_raise_damage};
+use super::{Audience, build, or_raise_damage, rows};
 use crate::pg::lock::{Class, Lock};
 use crate::pg::snapshot::Snapshot;
+use crate::pg::system;
+use crate::pg::table::Table;
 use crate::tenant::Tenant;
 use agent_memory_search::segment::merge::{self, MAX_WEIGHT};
 use agent_memory_search::{Bits, Id};
 
 /// What a writer merges at most.
 const SMALL: usize = 512;
+/// A segment is built again once more than one in so many of its memories is removed.
+const WORN: i32 = 5;
 
 pub fn lock(tenant: i64, alone: bool) -> Lock {
     Lock::new(Class::Upkeep, tenant, alone)
@@ -45,7 +49,9 @@ pub fn tend(audience: &Audience, depth: Depth) -> Tended {
     let (snapshot, storage) = (Snapshot::latest(), Storage::open());
     let mut reader = storage.reader(audience.tenant, &snapshot);
     let chores = Chores::read(audience, &snapshot);
-    let mut stored = segments::stored(audience, &snapshot);
+    let Some(mut stored) = segments::stored(audience, &snapshot) else {
+        return replace_all(audience, &chores, depth, &snapshot);
+    };
     let found: Vec<Found> = stored.iter_mut().map(|one| remove(one, &chores, &mut reader)).collect();
 
     let weights: Vec<usize> = stored.iter().map(|one| one.size.weight()).collect();
@@ -63,7 +69,8 @@ pub fn tend(audience: &Audience, depth: Depth) -> Tended {
         Depth::Routine => {
             merge::choose(&weights, MAX_WEIGHT).into_iter().for_each(|at| rebuild[at] = true);
             for (at, one) in stored.iter().enumerate() {
-                if !rebuild[at] && (one.size.removed * 5 > one.size.memories || one.stamp != storage.stamp())
+                if !rebuild[at]
+                    && (one.size.removed * WORN > one.size.memories || one.stamp != storage.stamp())
                 {
                     rebuild[at] = total(&rebuild) < MAX_WEIGHT / 4;
                     unfinished |= !rebuild[at];
@@ -74,7 +81,8 @@ pub fn tend(audience: &Audience, depth: Depth) -> Tended {
 
     let mut changing =
         stored.iter().zip(&found).zip(&rebuild).filter(|((_, found), rebuild)| found.any || **rebuild);
-    if !chores.claim() || !changing.all(|((one, _), _)| one.claim()) {
+    if !chores.claim(audience, &snapshot) || !changing.all(|((one, _), _)| one.row.claim(audience, &snapshot))
+    {
         return Tended::Contended;
     }
     let mut ids: Vec<Id> = chores.stale.iter().copied().collect();
@@ -95,22 +103,40 @@ pub fn tend(audience: &Audience, depth: Depth) -> Tended {
     Tended::Done { weight: total(&rebuild) }
 }
 
+/// For an audience with segments that are not current, and so cannot be read.
+fn replace_all(audience: &Audience, chores: &Chores, depth: Depth, snapshot: &Snapshot) -> Tended {
+    let old = segments::read(audience, snapshot, |row| (Claimable::of(row), Size::of(row).weight()));
+    let weight = old.iter().map(|(_, weight)| weight).sum();
+    if matches!(depth, Depth::Erased { budget } if weight > budget) {
+        return Tended::OverBudget;
+    }
+    if !chores.claim(audience, snapshot) || !old.iter().all(|(row, _)| row.claim(audience, snapshot)) {
+        return Tended::Contended;
+    }
+    old.iter().for_each(|(row, _)| row.discard(audience, snapshot));
+    if let Some(tenant) = Tenant::find(audience.tenant, snapshot) {
+        build::index(&tenant, audience, rows::members(audience, snapshot), snapshot, depth == Depth::Routine);
+    }
+    Tended::Done { weight }
+}
+
 /// For a writer that cannot wait for the worker. Until it commits it merges only its own segments, since its
 /// snapshot may still need the others.
 pub fn merge_here(tenant: &Tenant, audience: &Audience, committing: bool) {
-    if committing && !lock(tenant.id, false).try_acquire() {
+    // Losing the race for a segment would fail a transaction that keeps its snapshot.
+    if committing && (system::is_repeatable() || !lock(tenant.id, false).try_acquire()) {
         return;
     }
     let (snapshot, storage) = (Snapshot::latest(), Storage::open());
     let mut reader = storage.reader(tenant.id, &snapshot);
-    let mut stored = segments::stored(audience, &snapshot);
+    let mut stored = segments::stored(audience, &snapshot).unwrap_or_default();
     stored.retain(|one| committing || one.is_own);
     let weights: Vec<usize> = stored.iter().map(|one| one.size.weight()).collect();
     let mut ids = Vec::new();
     for one in merge::choose(&weights, if committing { SMALL } else { MAX_WEIGHT })
         .into_iter()
         .map(|at| &stored[at])
-        .filter(|one| one.claim())
+        .filter(|one| one.row.claim(audience, &snapshot))
     {
         dissolve(one, audience, &mut reader, &snapshot, &mut ids);
     }
@@ -153,17 +179,16 @@ fn dissolve(
     or_raise_damage(segment.entries(reader, 0..segment.memories(), |ordinal, entry| {
         ids.extend((!segment.is_removed(ordinal)).then_some(entry.id))
     }));
-    stored.discard(audience, snapshot);
+    stored.row.discard(audience, snapshot);
 }
 
-/// Leaves a chore for each audience whose segments were built for other files.
+/// Leaves a chore for each audience whose segments were built for other files, or by another version.
 pub fn note_outdated(snapshot: &Snapshot) {
-    let (table, stamp, mut last) =
-        (crate::pg::table::Table::read(c"index_segment"), Storage::open().stamp(), None);
+    let (table, stamp, mut last) = (Table::read(c"index_segment"), Storage::open().stamp(), None);
     table.scan(c"index_segment_pkey", snapshot).seek(&[]).for_each(|row| {
         let audience = Audience::of(row);
         if row.get::<i64>(c"stamp") != stamp && last.as_ref() != Some(&audience) {
-            crate::pg::with_scratch_memory(|| chore::leave(&audience, &[], false));
+            chore::leave(&audience, &[], false);
             last = Some(audience);
         }
     });

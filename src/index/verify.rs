@@ -1,20 +1,22 @@
 //! Checking a tenant's index against its memories.
 
-use super::admin::each_audience;
 use super::chore::Chores;
+use super::rows::each_audience;
+use super::segments::{self, Listing, Size};
 use super::store::Storage;
-use super::{Audience, pending, segments};
-use crate::pg::call::{Call, export};
+use super::{Audience, pending};
+use crate::pg::call::Call;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
 use crate::pg::value::values;
-use crate::pg::with_scratch_memory;
+use crate::pg::varlena::Bytes;
 use agent_memory_search::Id;
 use agent_memory_search::segment::Corrupt;
 use foldhash::{HashMap, HashSet};
+use pgrx::pg_extern;
 
 /// Reports each problem, with the audience and the memory that it concerns.
-pub fn problems(tenant: i64, snapshot: &Snapshot, report: impl Fn(&Audience, Option<Id>, &str)) {
+pub fn problems(tenant: i64, snapshot: &Snapshot, mut report: impl FnMut(&Audience, Option<Id>, &str)) {
     let mut unvisited = HashSet::default();
     let table = Table::read(c"index_segment");
     table
@@ -26,16 +28,22 @@ pub fn problems(tenant: i64, snapshot: &Snapshot, report: impl Fn(&Audience, Opt
         compare(audience, &ids, snapshot, |id, problem| report(audience, id, problem));
     });
     for audience in &unvisited {
-        with_scratch_memory(|| compare(audience, &[], snapshot, |id, problem| report(audience, id, problem)));
+        compare(audience, &[], snapshot, |id, problem| report(audience, id, problem));
     }
 }
 
 /// Compares an audience's segments with the memories that belong in them.
-fn compare(audience: &Audience, ids: &[Id], snapshot: &Snapshot, report: impl Fn(Option<Id>, &str)) {
+fn compare(audience: &Audience, ids: &[Id], snapshot: &Snapshot, mut report: impl FnMut(Option<Id>, &str)) {
+    let awaited = Chores::read(audience, snapshot).stale;
+    if segments::read(audience, snapshot, segments::is_current).contains(&false) {
+        return compare_sizes(audience, ids, awaited.len(), snapshot)
+            .into_iter()
+            .for_each(|problem| report(None, problem));
+    }
     let (storage, table) = (Storage::open(), Table::read(c"index_segment"));
     let mut reader = storage.reader(audience.tenant, snapshot);
     let mut entries: HashMap<Id, (u32, bool)> = HashMap::default();
-    table.scan(c"index_segment_pkey", snapshot).seek(&audience.key()).for_each(|row| {
+    Listing::new(&table, snapshot).each(audience, |row| {
         let checked = segments::open(row).and_then(|segment| {
             segment.entries(&mut reader, 0..segment.memories(), |ordinal, entry| {
                 if !segment.is_removed(ordinal) {
@@ -48,13 +56,12 @@ fn compare(audience: &Audience, ids: &[Id], snapshot: &Snapshot, report: impl Fn
             report(None, cause);
         }
     });
-    let awaited = Chores::read(audience, snapshot).stale;
     for id in ids {
         match entries.remove(id) {
             None => report(Some(*id), "the memory is not in the index"),
             Some(_) if awaited.contains(id) => {}
             Some((2.., _)) => report(Some(*id), "the memory is in the index more than once"),
-            Some((_, coded)) if coded != with_scratch_memory(|| reader.hint(*id).is_some()) => {
+            Some((_, coded)) if coded != reader.hint(*id).is_some() => {
                 report(Some(*id), "the index is wrong about whether the memory has an embedding");
             }
             Some(_) => {}
@@ -65,14 +72,36 @@ fn compare(audience: &Audience, ids: &[Id], snapshot: &Snapshot, report: impl Fn
     }
 }
 
-fn verify(call: &Call) {
-    pending::flush(false);
-    let rows = call.rows();
-    problems(call.get(0), &Snapshot::latest(), |audience, id, problem| {
-        with_scratch_memory(|| rows.push(&values![audience.owner(), id, problem]));
+/// All that can be checked of segments in another format. It is enough to notice a restore that is not finished.
+fn compare_sizes(
+    audience: &Audience,
+    ids: &[Id],
+    awaited: usize,
+    snapshot: &Snapshot,
+) -> Option<&'static str> {
+    /// In every format the header starts with its version, and its numbers of memories and of vectors.
+    const VECTORS: std::ops::Range<usize> = 8..12;
+    let sizes = segments::read(audience, snapshot, |row| {
+        let has_vectors = row.get::<Bytes>(c"header").get(VECTORS).is_some_and(|count| count != [0; 4]);
+        (Size::of(row), has_vectors)
     });
+    let indexed: usize = sizes.iter().map(|(size, _)| size.remaining()).sum();
+    if !(ids.len()..=ids.len() + awaited).contains(&indexed) {
+        return Some("the index has another number of memories");
+    }
+    let needs_embeddings =
+        awaited == 0 && sizes.iter().any(|(size, has_vectors)| *has_vectors && size.removed == 0);
+    let table = Table::read(c"memory_embedding");
+    let has_embeddings =
+        table.scan(c"memory_embedding_pkey", snapshot).seek(&values![audience.tenant]).any(|_| true);
+    (needs_embeddings && !has_embeddings).then_some("the embeddings are missing")
 }
 
-export! {
-    am_index_verify => verify,
+#[pg_extern(sql = false)]
+fn index_verify(call: Call<'_>, tenant: i64) {
+    pending::flush(false);
+    let mut rows = call.rows();
+    problems(tenant, &Snapshot::latest(), |audience, id, problem| {
+        rows.push(&values![audience.owner(), id, problem])
+    });
 }

@@ -1,7 +1,7 @@
-//! Callbacks at the ends of transactions, savepoints and function calls.
+//! Callbacks at the ends of transactions and savepoints.
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, FmgrHookEventType, SubXactEvent, XactEvent};
+use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
@@ -11,17 +11,14 @@ pub struct Hooks {
     /// Is told whether the transaction aborted.
     pub after_transaction: fn(bool),
     pub after_rollback_to: fn(u32),
-    /// Around each function that is SECURITY DEFINER or has a SET clause.
-    pub enter_function: fn(),
-    pub leave_function: fn(),
 }
 
-static HOOKS: OnceLock<(Hooks, pg_sys::fmgr_hook_type)> = OnceLock::new();
+static HOOKS: OnceLock<Hooks> = OnceLock::new();
 
 pub fn install(hooks: Hooks) {
+    HOOKS.get_or_init(|| hooks);
     // SAFETY: called once, while the postmaster loads the library.
     unsafe {
-        HOOKS.get_or_init(|| (hooks, (&raw mut pg_sys::fmgr_hook).replace(Some(on_function))));
         pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut());
         pg_sys::RegisterSubXactCallback(Some(on_subtransaction), std::ptr::null_mut());
     }
@@ -29,7 +26,7 @@ pub fn install(hooks: Hooks) {
 
 #[pg_guard]
 extern "C-unwind" fn on_transaction(event: XactEvent::Type, _argument: *mut c_void) {
-    let Some((hooks, _)) = HOOKS.get() else { return };
+    let Some(hooks) = HOOKS.get() else { return };
     match event {
         XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => (hooks.before_commit)(),
         XactEvent::XACT_EVENT_COMMIT | XactEvent::XACT_EVENT_PREPARE => (hooks.after_transaction)(false),
@@ -45,26 +42,7 @@ extern "C-unwind" fn on_subtransaction(
     _parent: u32,
     _argument: *mut c_void,
 ) {
-    if let (Some((hooks, _)), SubXactEvent::SUBXACT_EVENT_ABORT_SUB) = (HOOKS.get(), event) {
+    if let (Some(hooks), SubXactEvent::SUBXACT_EVENT_ABORT_SUB) = (HOOKS.get(), event) {
         (hooks.after_rollback_to)(number);
-    }
-}
-
-/// Without a guard: the hook before ours may raise, and nothing here needs unwinding.
-unsafe extern "C-unwind" fn on_function(
-    event: FmgrHookEventType::Type,
-    function: *mut pg_sys::FmgrInfo,
-    private: *mut pg_sys::Datum,
-) {
-    let Some((hooks, earlier)) = HOOKS.get() else { return };
-    if event != FmgrHookEventType::FHET_START {
-        (hooks.leave_function)();
-    }
-    if let Some(earlier) = earlier {
-        // SAFETY: passes the call on as it came.
-        unsafe { earlier(event, function, private) }
-    }
-    if event == FmgrHookEventType::FHET_START {
-        (hooks.enter_function)();
     }
 }

@@ -1,14 +1,16 @@
 //! jsonb, read without printing it: a few bytes of it can stand for megabytes of digits.
 
-use super::system::builtin;
-use super::value::{FromSql, ToSql, values};
-use pgrx::pg_sys::{self, Datum, JsonbIteratorToken as Token, jbvType};
+use super::arena::scratch;
+use super::value::FromSql;
+use super::varlena::Detoasted;
+use pgrx::pg_sys::{self, Datum, JsonbIteratorToken as Token, Oid, jbvType};
 use serde_json::{Map, Value as Json};
 use std::ffi::{CStr, CString};
-use std::marker::PhantomData;
 
-#[derive(Clone, Copy)]
-pub struct Jsonb<'a>(Datum, PhantomData<&'a ()>);
+/// No value takes this many times as much room in jsonb as in text.
+const MOST_GROWTH: usize = 10;
+
+pub struct Jsonb<'a>(Detoasted<'a>);
 
 pub enum TooBig {
     Bytes,
@@ -16,57 +18,62 @@ pub enum TooBig {
 }
 
 impl<'a> FromSql<'a> for Jsonb<'a> {
-    unsafe fn from_sql(datum: Datum) -> Self {
-        Self(datum, PhantomData)
-    }
-}
+    const TYPES: &'static [Oid] = &[pg_sys::JSONBOID];
 
-impl ToSql for Jsonb<'_> {
-    fn to_sql(self) -> Option<Datum> {
-        Some(self.0)
+    unsafe fn from_sql(datum: Datum) -> Self {
+        // SAFETY: jsonb is a varlena.
+        Self(unsafe { Detoasted::new(datum, true) })
     }
 }
 
 impl Jsonb<'_> {
     pub fn parse(text: &str) -> Self {
         let text = CString::new(text).expect("JSON without a zero byte");
-        // SAFETY: jsonb_in takes a C string.
-        Self(
-            unsafe {
+        // SAFETY: jsonb_in takes a C string, and allocates its result.
+        Self(unsafe {
+            Detoasted::made_by(|| {
                 pg_sys::OidInputFunctionCall(
                     pg_sys::F_JSONB_IN.into(),
                     text.as_ptr().cast_mut(),
                     pg_sys::JSONBOID,
                     -1,
                 )
-            },
-            PhantomData,
-        )
+                .cast_mut_ptr()
+            })
+        })
     }
 
-    pub fn equals(self, other: Jsonb) -> bool {
-        builtin(pg_sys::F_JSONB_EQ, values![self, other])
+    pub(super) fn datum(&self) -> Datum {
+        Datum::from(self.0.pointer)
+    }
+
+    pub fn equals(&self, other: &Jsonb) -> bool {
+        let arguments = [Some(self.datum()), Some(other.datum())];
+        // SAFETY: the function takes two jsonb values.
+        scratch(|| unsafe { pgrx::direct_function_call(pg_sys::jsonb_eq, &arguments) }) == Some(true)
     }
 
     /// The same for equal values, in every version of PostgreSQL.
-    pub fn hash(self) -> i64 {
-        builtin(pg_sys::F_JSONB_HASH_EXTENDED, values![self, 0i64])
+    pub fn hash(&self) -> i64 {
+        let arguments = [Some(self.datum()), Some(Datum::from(0i64))];
+        // SAFETY: the function takes a jsonb value and a seed.
+        scratch(|| unsafe { pgrx::direct_function_call(pg_sys::jsonb_hash_extended, &arguments) })
+            .unwrap_or_default()
     }
 
     /// `bytes` limits its length as JSON without spaces or escapes.
-    pub fn read(self, bytes: usize, depth: usize) -> Result<Json, TooBig> {
-        // SAFETY: the datum is a jsonb, and the iterator's values point into it.
-        unsafe {
-            // No value takes ten times as much in jsonb as in text.
-            if pg_sys::toast_raw_datum_size(self.0) / 10 > bytes {
+    pub fn read(&self, bytes: usize, depth: usize) -> Result<Json, TooBig> {
+        let jsonb = self.0.pointer.cast::<pg_sys::Jsonb>();
+        // SAFETY: the value is whole, and the iterator's values point into it.
+        scratch(|| unsafe {
+            if pgrx::varsize_4b(self.0.pointer) / MOST_GROWTH > bytes {
                 return Err(TooBig::Bytes);
             }
-            let jsonb: *mut pg_sys::Jsonb = pg_sys::pg_detoast_datum(self.0.cast_mut_ptr()).cast();
             let mut reader =
                 Reader { iterator: pg_sys::JsonbIteratorInit(&raw mut (*jsonb).root), left: bytes + 1 };
             let value = reader.value(depth)?.unwrap_or_default();
             Ok(if (*jsonb).root.header & pg_sys::JB_FSCALAR == 0 { value } else { value[0].clone() })
-        }
+        })
     }
 }
 
@@ -99,7 +106,10 @@ impl Reader {
                 let length = 1 + usize::from(members.is_empty());
                 (Json::Object(members), length)
             }
-            Token::WJB_KEY | Token::WJB_VALUE | Token::WJB_ELEM => scalar(&found),
+            Token::WJB_KEY | Token::WJB_VALUE | Token::WJB_ELEM => {
+                // SAFETY: the iterator has filled it in.
+                unsafe { scalar(&found) }
+            }
             _ => return Ok(None),
         };
         // One more byte for the comma, colon or bracket that follows it.
@@ -108,7 +118,9 @@ impl Reader {
     }
 }
 
-fn scalar(found: &pg_sys::JsonbValue) -> (Json, usize) {
+/// # Safety
+/// The value is one that an iterator has given.
+unsafe fn scalar(found: &pg_sys::JsonbValue) -> (Json, usize) {
     // SAFETY: the type says which member of the union is set.
     unsafe {
         match found.type_ {

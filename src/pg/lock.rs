@@ -11,6 +11,8 @@ pub enum Class {
     Upkeep,
     /// One text or key, for the moment that it is being written.
     Claim,
+    /// One audience, for the moment that a segment takes its position.
+    Position,
 }
 
 #[derive(Clone, Copy)]

@@ -1,65 +1,96 @@
-//! A row of a table, of a statement's result, or of a composite argument.
+//! A row of a table or of a statement's result.
 
-use super::value::{FromSql, Tid, Value};
-use pgrx::pg_sys::{self, Datum};
+use super::value::{FromSql, Tid};
+use pgrx::PgTupleDesc;
+use pgrx::pg_sys::{self, Datum, FormData_pg_attribute};
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
+/// The names and types of a row's columns.
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
-    tuple: pg_sys::HeapTupleData,
-    columns: pg_sys::TupleDesc,
-    lifetime: PhantomData<&'a ()>,
+pub struct Columns<'a> {
+    pub(super) descriptor: pg_sys::TupleDesc,
+    pub(super) attributes: &'a [FormData_pg_attribute],
 }
 
-/// A column's name, or for hot loops its number, from 1.
+impl<'a> Columns<'a> {
+    /// # Safety
+    /// The descriptor lives for `'a`.
+    #[inline]
+    pub(super) unsafe fn new(descriptor: pg_sys::TupleDesc) -> Self {
+        // SAFETY: by the caller. The attributes are an array, whose place differs between versions.
+        let attributes = unsafe {
+            let all = PgTupleDesc::from_pg_unchecked(descriptor);
+            all.get(0).map_or(&[][..], |first| std::slice::from_raw_parts(first, all.len()))
+        };
+        Self { descriptor, attributes }
+    }
+
+    #[inline]
+    pub(super) fn find(self, name: &[u8]) -> Option<usize> {
+        self.attributes.iter().position(|column| {
+            let own: &[u8] = bytemuck::cast_slice(&column.attname.data);
+            own[0] == name[0] && own.starts_with(name) && own.get(name.len()) == Some(&0)
+        })
+    }
+}
+
+pub(super) fn name_of(column: &FormData_pg_attribute) -> &[u8] {
+    let name = CStr::from_bytes_until_nul(bytemuck::cast_slice(&column.attname.data));
+    name.expect("a name that ends").to_bytes()
+}
+
+/// A column's name or, for hot loops, its place from 0.
 pub trait Column: Copy {
-    fn number(self, columns: Columns) -> i32;
+    fn place(self, columns: Columns) -> usize;
 }
 
-#[derive(Clone, Copy)]
-pub struct Columns(pub(super) pg_sys::TupleDesc);
-
-impl Column for i32 {
-    fn number(self, _: Columns) -> i32 {
+impl Column for usize {
+    #[inline]
+    fn place(self, _: Columns) -> usize {
         self
     }
 }
 
 impl Column for &CStr {
-    fn number(self, columns: Columns) -> i32 {
-        // SAFETY: the descriptor is that of a live row or table.
-        let number = unsafe { pg_sys::SPI_fnumber(columns.0, self.as_ptr()) };
-        assert!(number > 0, "no column {self:?}");
-        number
+    #[inline]
+    fn place(self, columns: Columns) -> usize {
+        columns.find(self.to_bytes()).unwrap_or_else(|| panic!("no column {self:?}"))
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    tuple: pg_sys::HeapTupleData,
+    pub(super) columns: Columns<'a>,
+    lifetime: PhantomData<&'a pg_sys::HeapTupleHeaderData>,
 }
 
 impl<'a> Row<'a> {
     /// # Safety
-    /// The tuple has these columns, and both live for `'a`.
-    pub(super) unsafe fn new(tuple: pg_sys::HeapTupleData, columns: pg_sys::TupleDesc) -> Self {
+    /// The tuple has these columns, and lives for `'a`.
+    #[inline]
+    pub(super) unsafe fn new(tuple: pg_sys::HeapTupleData, columns: Columns<'a>) -> Self {
         Self { tuple, columns, lifetime: PhantomData }
     }
 
     #[inline]
-    pub fn value(mut self, column: impl Column) -> Value<'a> {
-        let mut is_null = false;
-        // SAFETY: by `new`; a column past the end of the tuple reads as its default.
-        let datum = unsafe {
-            pg_sys::heap_getattr(
+    pub fn optional<T: FromSql<'a>>(mut self, column: impl Column) -> Option<T> {
+        let (place, mut is_null) = (column.place(self.columns), false);
+        assert!(
+            T::TYPES.contains(&self.columns.attributes[place].atttypid),
+            "column {place} has another type"
+        );
+        // SAFETY: by `new` and the assertion. A column past the end of the tuple reads as its default.
+        unsafe {
+            let datum = pg_sys::heap_getattr(
                 &mut self.tuple,
-                column.number(Columns(self.columns)),
-                self.columns,
+                place as i32 + 1,
+                self.columns.descriptor,
                 &mut is_null,
-            )
-        };
-        Value::new(datum, is_null)
-    }
-
-    #[inline]
-    pub fn optional<T: FromSql<'a>>(self, column: impl Column) -> Option<T> {
-        self.value(column).get()
+            );
+            (!is_null).then(|| T::from_sql(datum))
+        }
     }
 
     /// Of a column that is NOT NULL.
@@ -68,16 +99,23 @@ impl<'a> Row<'a> {
         self.optional(column).expect("a column that is not null")
     }
 
-    pub fn values(mut self) -> Vec<Value<'a>> {
+    /// They point into the row.
+    pub(super) fn datums(mut self) -> Vec<Option<Datum>> {
+        let count = self.columns.attributes.len();
+        let (mut datums, mut nulls) = (vec![Datum::null(); count], vec![true; count]);
         // SAFETY: by `new`; both buffers have room for every column.
         unsafe {
-            let count = (*self.columns).natts as usize;
-            let (mut datums, mut nulls) = (vec![Datum::null(); count], vec![true; count]);
-            pg_sys::heap_deform_tuple(&mut self.tuple, self.columns, datums.as_mut_ptr(), nulls.as_mut_ptr());
-            datums.into_iter().zip(nulls).map(|(datum, is_null)| Value::new(datum, is_null)).collect()
+            pg_sys::heap_deform_tuple(
+                &mut self.tuple,
+                self.columns.descriptor,
+                datums.as_mut_ptr(),
+                nulls.as_mut_ptr(),
+            );
         }
+        datums.into_iter().zip(nulls).map(|(datum, is_null)| (!is_null).then_some(datum)).collect()
     }
 
+    /// Of a table's row.
     pub fn tid(self) -> Tid {
         self.tuple.t_self.into()
     }
@@ -95,30 +133,13 @@ impl<'a> Row<'a> {
 
 impl From<pg_sys::ItemPointerData> for Tid {
     fn from(pointer: pg_sys::ItemPointerData) -> Self {
-        // SAFETY: an item pointer is six bytes without padding.
-        Self(unsafe { std::mem::transmute::<pg_sys::ItemPointerData, [u8; 6]>(pointer) })
+        bytemuck::cast([pointer.ip_blkid.bi_hi, pointer.ip_blkid.bi_lo, pointer.ip_posid])
     }
 }
 
 impl Tid {
     pub(super) fn pointer(self) -> pg_sys::ItemPointerData {
-        // SAFETY: any six bytes are an item pointer.
-        unsafe { std::mem::transmute::<[u8; 6], pg_sys::ItemPointerData>(self.0) }
-    }
-}
-
-impl<'a> FromSql<'a> for Row<'a> {
-    unsafe fn from_sql(datum: Datum) -> Self {
-        // SAFETY: a composite value is a tuple whose header names its type.
-        unsafe {
-            let header: pg_sys::HeapTupleHeader = pg_sys::pg_detoast_datum(datum.cast_mut_ptr()).cast();
-            let fields = (*header).t_choice.t_datum;
-            let tuple = pg_sys::HeapTupleData {
-                t_len: pgrx::varsize_4b(header.cast()) as u32,
-                t_data: header,
-                ..Default::default()
-            };
-            Self::new(tuple, pg_sys::lookup_rowtype_tupdesc_copy(fields.datum_typeid, fields.datum_typmod))
-        }
+        let [bi_hi, bi_lo, ip_posid]: [u16; 3] = bytemuck::cast(self);
+        pg_sys::ItemPointerData { ip_blkid: pg_sys::BlockIdData { bi_hi, bi_lo }, ip_posid }
     }
 }

@@ -1,6 +1,7 @@
 //! Reading a table through one of its B-tree indexes.
 
-use super::row::Row;
+use super::arena::Arena;
+use super::row::{Columns, Row};
 use super::snapshot::Snapshot;
 use super::table::{Table, oid};
 use super::value::{Tid, Value};
@@ -28,12 +29,15 @@ pub struct Scan<'a> {
     snapshot: &'a Snapshot,
     index: pg_sys::Relation,
     slot: *mut pg_sys::TupleTableSlot,
-    /// Where the scan keeps its state, whatever scratch memory is current when it is used.
-    memory: pg_sys::MemoryContext,
+    /// Holds the slot, the state and the keys' values.
+    arena: Arena,
     state: pg_sys::IndexScanDesc,
     keys: Vec<pg_sys::ScanKeyData>,
+    /// The keys' values that have memory of their own.
+    allocated: Vec<Datum>,
     /// A hash of the entries that led to no visible row.
-    passed: u64,
+    dead_entries: u64,
+    dead_count: usize,
 }
 
 impl Table {
@@ -42,24 +46,27 @@ impl Table {
         unsafe {
             let index = pg_sys::index_open(oid(index), pg_sys::AccessShareLock as _);
             assert_eq!((*(*index).rd_index).indrelid, (*self.0).rd_id);
-            let (slot, memory) =
-                (pg_sys::table_slot_create(self.0, null_mut()), pg_sys::CurrentMemoryContext);
+            let arena = Arena::new();
+            let slot = arena.hold(|| pg_sys::table_slot_create(self.0, null_mut()));
+            let (state, keys, allocated) = (null_mut(), Vec::new(), Vec::new());
             Scan {
                 table: self,
                 snapshot,
                 index,
                 slot,
-                memory,
-                state: null_mut(),
-                keys: Vec::new(),
-                passed: 0,
+                arena,
+                state,
+                keys,
+                allocated,
+                dead_entries: 0,
+                dead_count: 0,
             }
         }
     }
 }
 
 impl Scan<'_> {
-    /// Starts over, at the rows whose leading columns equal `prefix`. The values must outlast the scan.
+    /// Starts over, at the rows whose leading columns equal `prefix`.
     pub fn seek(&mut self, prefix: &[Value]) -> &mut Self {
         self.seek_where(prefix, &[])
     }
@@ -67,16 +74,15 @@ impl Scan<'_> {
     /// As `seek`, with conditions on later columns, in the order of the columns.
     pub fn seek_where(&mut self, prefix: &[Value], rest: &[Condition]) -> &mut Self {
         let count = prefix.len() + rest.len();
-        let conditions = (1..)
-            .zip(prefix)
-            .map(|(column, value)| (column, Compare::Equal, *value))
-            .chain(rest.iter().copied());
-        // SAFETY: the index is open, the assertion keeps to its columns, and each value has its column's type.
-        unsafe {
-            let outer = pg_sys::MemoryContextSwitchTo(self.memory);
-            if self.state.is_null() || count != self.keys.len() {
-                self.end();
-                self.keys = vec![pg_sys::ScanKeyData::default(); count];
+        let equal = (1..).zip(prefix).map(|(column, value)| (column, Compare::Equal, *value));
+        if count != self.keys.len() {
+            self.end();
+            self.keys = vec![pg_sys::ScanKeyData::default(); count];
+        }
+        // SAFETY: the index is open, and the assertion keeps to its columns. The scan owns the keys' values, and
+        // reads the old ones no more once it starts over.
+        self.arena.hold(|| unsafe {
+            if self.state.is_null() {
                 let (table, snapshot) = (self.table.0, self.snapshot.pointer());
                 #[cfg(feature = "pg18")]
                 let state = pg_sys::index_beginscan(table, self.index, snapshot, null_mut(), count as i32, 0);
@@ -84,26 +90,30 @@ impl Scan<'_> {
                 let state = pg_sys::index_beginscan(table, self.index, snapshot, count as i32, 0);
                 self.state = state;
             }
-            for (key, (column, compare, value)) in self.keys.iter_mut().zip(conditions) {
+            self.allocated.drain(..).for_each(|old| pg_sys::pfree(old.cast_mut_ptr()));
+            for (key, (column, compare, value)) in self.keys.iter_mut().zip(equal.chain(rest.iter().copied()))
+            {
+                assert!((1..=(*(*self.index).rd_index).indnkeyatts).contains(&column));
+                let at = column as usize - 1;
+                let (family, kind) =
+                    (*(*self.index).rd_opfamily.add(at), *(*self.index).rd_opcintype.add(at));
                 if (key.sk_attno, key.sk_strategy) != (column, compare as u16) {
-                    assert!((1..=(*(*self.index).rd_index).indnkeyatts).contains(&column));
-                    let at = column as usize - 1;
-                    let (family, kind) =
-                        (*(*self.index).rd_opfamily.add(at), *(*self.index).rd_opcintype.add(at));
                     let function =
                         pg_sys::get_opcode(pg_sys::get_opfamily_member(family, kind, kind, compare as i16));
                     pg_sys::ScanKeyInit(key, column, compare as u16, function, Datum::null());
                 }
-                key.sk_argument = value.datum.unwrap_or(Datum::null());
-                key.sk_flags = if value.datum.is_none() {
-                    (pg_sys::SK_ISNULL | pg_sys::SK_SEARCHNULL) as i32
-                } else {
-                    0
-                };
+                let datum = value.datum(kind);
+                match value {
+                    Value::Null | Value::Bool(_) | Value::Int(_) | Value::Long(_) => {}
+                    Value::Id(_) | Value::Text(_) | Value::Bytes(_) => self.allocated.extend(datum),
+                    _ => panic!("no index has a key of this type"),
+                }
+                key.sk_argument = datum.unwrap_or(Datum::null());
+                key.sk_flags =
+                    if datum.is_none() { (pg_sys::SK_ISNULL | pg_sys::SK_SEARCHNULL) as i32 } else { 0 };
             }
             pg_sys::index_rescan(self.state, self.keys.as_mut_ptr(), count as i32, null_mut(), 0);
-            pg_sys::MemoryContextSwitchTo(outer);
-        }
+        });
         self
     }
 
@@ -112,71 +122,77 @@ impl Scan<'_> {
         self.step(true)
     }
 
+    /// From the last row backwards.
+    #[inline]
+    pub fn previous(&mut self) -> Option<Row<'_>> {
+        self.step(false)
+    }
+
     #[inline]
     pub fn step(&mut self, forward: bool) -> Option<Row<'_>> {
         assert!(!self.state.is_null(), "a scan starts with seek");
         check_interrupts();
         // SAFETY: the scan has begun. Its slot pins the row until the next step, which the borrow forbids till then.
-        unsafe {
-            let outer = pg_sys::MemoryContextSwitchTo(self.memory);
-            // index_getnext_slot, with a note of what it passes over.
-            let found = loop {
+        self.arena.hold(|| unsafe {
+            // This is index_getnext_slot, but it notes the entries that lead to no visible row.
+            loop {
                 let is_new_entry = !(*self.state).xs_heap_continue;
                 if is_new_entry
                     && pg_sys::index_getnext_tid(self.state, if forward { 1 } else { -1 }).is_null()
                 {
-                    break false;
+                    return None;
                 }
                 let entry = Tid::from((*self.state).xs_heaptid);
                 if pg_sys::index_fetch_heap(self.state, self.slot) {
-                    break true;
+                    let tuple = *pg_sys::ExecFetchSlotHeapTuple(self.slot, false, null_mut());
+                    return Some(Row::new(tuple, self.table.columns()));
                 }
                 if is_new_entry {
-                    self.passed = xxh3_64_with_seed(&entry.0, self.passed);
+                    self.dead_count += 1;
+                    self.dead_entries = xxh3_64_with_seed(&entry.0, self.dead_entries);
                 }
-            };
-            let tuple = found.then(|| *pg_sys::ExecFetchSlotHeapTuple(self.slot, false, null_mut()));
-            pg_sys::MemoryContextSwitchTo(outer);
-            tuple.map(|tuple| Row::new(tuple, self.table.columns()))
-        }
+            }
+        })
     }
 
     /// For a snapshot that moves. An update that commits during a walk can hide a row: the old version is dead when
-    /// it is reached, and the new one's entry came too late. So it walks until it has passed the same dead twice.
-    pub fn until_steady<T>(&mut self, mut walk: impl FnMut(&mut Self) -> T) -> T {
-        self.passed = 0;
+    /// it is reached, and the new one's entry came too late. Such an update adds a dead entry, so the walk is repeated
+    /// until two in a row have met the same dead entries.
+    pub fn until_stable<T>(&mut self, mut walk: impl FnMut(&mut Self) -> T) -> T {
+        self.dead_entries = 0;
         loop {
-            let before = std::mem::take(&mut self.passed);
+            let before = std::mem::take(&mut self.dead_entries);
             let result = walk(self);
-            if self.passed == before {
+            if self.dead_entries == before {
                 return result;
             }
         }
     }
 
-    /// One `bigint` column of each remaining index entry, and its row's address. The rows are not looked at, so
-    /// they may be dead.
-    pub fn addresses(&mut self, column: usize) -> Vec<(i64, Tid)> {
-        let mut found = Vec::new();
-        let (mut datums, mut nulls) =
-            ([Datum::null(); pg_sys::INDEX_MAX_KEYS as usize], [false; pg_sys::INDEX_MAX_KEYS as usize]);
+    /// How many entries have led to no visible row since this was last asked.
+    pub fn take_dead_count(&mut self) -> usize {
+        std::mem::take(&mut self.dead_count)
+    }
+
+    /// One `bigint` column of the first `most` index entries, and their rows' addresses. The rows are not looked at,
+    /// so they may be dead or uncommitted.
+    pub fn entries(&mut self, column: usize, forward: bool, most: usize) -> Vec<(i64, Tid)> {
+        assert!(!self.state.is_null(), "a scan starts with seek");
+        const MOST_COLUMNS: usize = pg_sys::INDEX_MAX_KEYS as usize;
+        let (mut datums, mut nulls) = ([Datum::null(); MOST_COLUMNS], [false; MOST_COLUMNS]);
         // SAFETY: the scan has begun. Once told that entries are wanted and started again, a B-tree provides each.
-        unsafe {
-            let outer = pg_sys::MemoryContextSwitchTo(self.memory);
+        self.arena.hold(|| unsafe {
+            assert_eq!(Columns::new((*self.index).rd_att).attributes[column - 1].atttypid, pg_sys::INT8OID);
             (*self.state).xs_want_itup = true;
             pg_sys::index_rescan(self.state, self.keys.as_mut_ptr(), self.keys.len() as i32, null_mut(), 0);
-            while let Some(tid) = pg_sys::index_getnext_tid(self.state, 1).as_ref() {
-                pg_sys::index_deform_tuple(
-                    (*self.state).xs_itup,
-                    (*self.state).xs_itupdesc,
-                    datums.as_mut_ptr(),
-                    nulls.as_mut_ptr(),
-                );
-                found.push((datums[column - 1].value() as i64, Tid::from(*tid)));
-            }
-            pg_sys::MemoryContextSwitchTo(outer);
-        }
-        found
+            let next = || {
+                let tid = *pg_sys::index_getnext_tid(self.state, if forward { 1 } else { -1 }).as_ref()?;
+                let (entry, columns) = ((*self.state).xs_itup, (*self.state).xs_itupdesc);
+                pg_sys::index_deform_tuple(entry, columns, datums.as_mut_ptr(), nulls.as_mut_ptr());
+                Some((datums[column - 1].value() as i64, Tid::from(tid)))
+            };
+            std::iter::from_fn(next).take(most).collect()
+        })
     }
 
     /// Whether any of the remaining rows passes.

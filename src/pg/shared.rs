@@ -2,14 +2,12 @@
 
 use super::{Code, fail};
 use pgrx::{PGRXSharedMemory, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Names the spool files that are being appended to. An append holds it shared.
 // SAFETY: the name is unique, and `request` sets the lock up before any use.
 pub static SPOOL_GENERATION: PgLwLock<i64> = unsafe { PgLwLock::new(c"agent_memory_spool") };
 // SAFETY: as above.
 static CALLS: PgLwLock<Calls> = unsafe { PgLwLock::new(c"agent_memory_calls") };
-static PRELOADED: AtomicBool = AtomicBool::new(false);
 
 /// The databases that have asked for a worker. One that finds no room waits for the reaper's next run.
 struct Calls {
@@ -20,28 +18,22 @@ struct Calls {
 // SAFETY: plain integers. The launcher's latch is in shared memory, at one address in every process.
 unsafe impl PGRXSharedMemory for Calls {}
 
-/// False unless the library is being preloaded.
+/// Raises unless the library is being preloaded. False for pg_upgrade, which loads it only to see that it is there.
 #[allow(unexpected_cfgs)]
 pub fn request() -> bool {
-    // SAFETY: a variable of this process.
-    if unsafe { !pg_sys::process_shared_preload_libraries_in_progress } {
-        return false;
-    }
-    pg_shmem_init!(SPOOL_GENERATION = super::time::now());
-    pg_shmem_init!(CALLS = Calls { databases: [0; 256], launcher: 0 });
-    PRELOADED.store(true, Relaxed);
-    true
-}
-
-#[inline]
-pub fn require_preload() {
-    if !PRELOADED.load(Relaxed) {
-        fail(
+    // SAFETY: variables of this process.
+    match unsafe { (pg_sys::process_shared_preload_libraries_in_progress, pg_sys::IsBinaryUpgrade) } {
+        (true, _) => {}
+        (false, true) => return false,
+        (false, false) => fail(
             Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
             "agent_memory is not preloaded",
             "Add agent_memory to shared_preload_libraries in postgresql.conf, and restart the server.",
-        );
+        ),
     }
+    pg_shmem_init!(SPOOL_GENERATION = super::time::now());
+    pg_shmem_init!(CALLS = Calls { databases: [0; 256], launcher: 0 });
+    true
 }
 
 pub fn become_launcher() {

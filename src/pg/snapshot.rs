@@ -6,7 +6,7 @@ use pgrx::pg_sys;
 pub struct Snapshot(Kind);
 
 enum Kind {
-    /// Registered, and the active one until it is dropped.
+    /// Registered until it is dropped.
     Consistent(pg_sys::Snapshot),
     Special(*mut pg_sys::SnapshotData),
 }
@@ -25,19 +25,21 @@ impl Snapshot {
     }
 
     fn consistent(take: impl FnOnce() -> pg_sys::Snapshot) -> Self {
-        // SAFETY: the copy is ours to advance past this transaction's own writes; `drop` pops it.
+        // SAFETY: the copy is ours to advance past this transaction's own writes, and is the one that is popped.
         unsafe {
             pg_sys::CommandCounterIncrement();
             pg_sys::PushCopiedSnapshot(take());
             if !pg_sys::IsInParallelMode() {
                 pg_sys::UpdateActiveSnapshotCommandId();
             }
-            Self(Kind::Consistent(pg_sys::RegisterSnapshot(pg_sys::GetActiveSnapshot())))
+            let registered = pg_sys::RegisterSnapshot(pg_sys::GetActiveSnapshot());
+            pg_sys::PopActiveSnapshot();
+            Self(Kind::Consistent(registered))
         }
     }
 
     /// Committed rows and our own, as of each read. It takes no predicate locks, so it causes no serialisation
-    /// failures, but it can miss a row that another transaction is updating: see `Scan::until_steady`.
+    /// failures, but it can miss a row that another transaction is updating: see `Scan::until_stable`.
     pub fn moving() -> Self {
         Self::special(pg_sys::SnapshotType::SNAPSHOT_SELF)
     }
@@ -61,6 +63,12 @@ impl Snapshot {
         [inserting, changing].into_iter().find(|xid| *xid != pg_sys::InvalidTransactionId).map(Writer)
     }
 
+    /// The executor takes no other kind.
+    pub(super) fn for_executor(&self) -> pg_sys::Snapshot {
+        assert!(matches!(self.0, Kind::Consistent(_)), "a statement needs a consistent snapshot");
+        self.pointer()
+    }
+
     pub(super) fn pointer(&self) -> pg_sys::Snapshot {
         let (Kind::Consistent(pointer) | Kind::Special(pointer)) = self.0;
         pointer
@@ -71,10 +79,7 @@ impl Drop for Snapshot {
     fn drop(&mut self) {
         match self.0 {
             // SAFETY: undoes `consistent`.
-            Kind::Consistent(snapshot) => unless_failing(|| unsafe {
-                pg_sys::UnregisterSnapshot(snapshot);
-                pg_sys::PopActiveSnapshot();
-            }),
+            Kind::Consistent(snapshot) => unless_failing(|| unsafe { pg_sys::UnregisterSnapshot(snapshot) }),
             // SAFETY: undoes `special`.
             Kind::Special(snapshot) => drop(unsafe { Box::from_raw(snapshot) }),
         }

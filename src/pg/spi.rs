@@ -1,6 +1,8 @@
-//! Statements that the executor runs, under the policies.
+//! Statements that the executor runs, with the policies, triggers, defaults and constraints.
 
-use super::row::Row;
+use super::arena::Arena;
+use super::row::{Columns, Row};
+use super::snapshot::Snapshot;
 use super::value::{Value, split};
 use pgrx::pg_sys::{self, Oid};
 use std::ffi::CStr;
@@ -8,11 +10,36 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 pub use pg_sys::{
-    BOOLOID as BOOL, INT8OID as BIGINT, JSONBOID as JSONB, TEXTARRAYOID as TEXTS, TEXTOID as TEXT,
-    TIDARRAYOID as TIDS, TIMESTAMPTZOID as TIMESTAMP, UUIDARRAYOID as UUIDS, UUIDOID as UUID,
+    BOOLOID as BOOL, BYTEAOID as BYTEA, FLOAT4ARRAYOID as REALS, INT4OID as INT, INT8ARRAYOID as BIGINTS,
+    INT8OID as BIGINT, JSONBOID as JSONB, TEXTARRAYOID as TEXTS, TEXTOID as TEXT, TIDARRAYOID as TIDS,
+    TIMESTAMPTZOID as TIMESTAMP, UUIDARRAYOID as UUIDS, UUIDOID as UUID,
 };
 
-/// Planned once for each backend. It runs only where the search path is pinned.
+/// A statement's result.
+pub struct Rows {
+    /// How many rows it gave or changed.
+    pub count: usize,
+    table: Option<(*const pg_sys::SPITupleTable, Arena)>,
+}
+
+impl Rows {
+    pub fn get(&self, place: usize) -> Option<Row<'_>> {
+        let (table, _) = self.table.as_ref().filter(|_| place < self.count)?;
+        // SAFETY: the arena holds the table, which has `count` rows.
+        Some(unsafe { Row::new(**(**table).vals.add(place), Columns::new((**table).tupdesc)) })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
+        (0..self.count).filter_map(|place| self.get(place))
+    }
+
+    /// Of a statement that always gives one.
+    pub fn only(&self) -> Row<'_> {
+        self.get(0).expect("a row")
+    }
+}
+
+/// Planned once for each backend. It runs only where the search path is pinned: in a definer function, or `as_owner`.
 pub struct Statement {
     sql: &'static str,
     parameters: &'static [Oid],
@@ -24,40 +51,45 @@ impl Statement {
         Self { sql, parameters, plan: AtomicPtr::new(null_mut()) }
     }
 
-    /// Under the snapshot that is active.
-    pub fn read<'a>(&self, arguments: &[Value]) -> Vec<Row<'a>> {
-        self.execute(arguments, true)
+    pub fn read(&self, snapshot: &Snapshot, arguments: &[Value]) -> Rows {
+        self.execute(snapshot.for_executor(), arguments, true)
     }
 
-    /// Under a new snapshot.
-    pub fn run<'a>(&self, arguments: &[Value]) -> Vec<Row<'a>> {
-        self.execute(arguments, false)
+    /// May write, and sees what any statement of this transaction would now.
+    pub fn run(&self, arguments: &[Value]) -> Rows {
+        self.execute(null_mut(), arguments, false)
     }
 
-    fn execute<'a>(&self, arguments: &[Value], read_only: bool) -> Vec<Row<'a>> {
+    /// May write, and sees the rows of `snapshot`.
+    pub fn run_in(&self, snapshot: &Snapshot, arguments: &[Value]) -> Rows {
+        self.execute(snapshot.for_executor(), arguments, false)
+    }
+
+    fn execute(&self, snapshot: pg_sys::Snapshot, arguments: &[Value], read_only: bool) -> Rows {
         assert_eq!(arguments.len(), self.parameters.len());
-        let (mut datums, nulls) = split(arguments);
-        let nulls: Vec<u8> = nulls.into_iter().map(|is_null| if is_null { b'n' } else { b' ' }).collect();
         let _by_address = self.parameters.contains(&TIDS).then(ByAddress::prefer);
-        // SAFETY: there is an argument of each parameter's type. The rows are copied out before SPI frees them.
+        // SAFETY: there is an argument of each parameter's type, in SPI's memory. The result is taken from SPI before
+        // that is freed.
         unsafe {
-            let outer = pg_sys::CurrentMemoryContext;
             pg_sys::SPI_connect();
-            let status = pg_sys::SPI_execute_plan(
+            let (mut datums, nulls) =
+                split(arguments.iter().zip(self.parameters).map(|(value, kind)| value.datum(*kind)));
+            let nulls: Vec<u8> = nulls.into_iter().map(|is_null| if is_null { b'n' } else { b' ' }).collect();
+            let (datums, nulls) = (datums.as_mut_ptr(), nulls.as_ptr().cast());
+            let status = pg_sys::SPI_execute_snapshot(
                 self.plan(),
-                datums.as_mut_ptr(),
-                nulls.as_ptr().cast(),
+                datums,
+                nulls,
+                snapshot,
+                null_mut(),
                 read_only,
+                true,
                 0,
             );
             assert!(status > 0, "{:?}", CStr::from_ptr(pg_sys::SPI_result_code_string(status)));
-            let mut rows = Vec::new();
-            if let Some(result) = pg_sys::SPI_tuptable.as_ref() {
-                pg_sys::MemoryContextSwitchTo(outer);
-                let columns = pg_sys::CreateTupleDescCopy(result.tupdesc);
-                let copy = |at| Row::new(*pg_sys::heap_copytuple(*result.vals.add(at)), columns);
-                rows.extend((0..result.numvals as usize).map(copy));
-            }
+            let table =
+                pg_sys::SPI_tuptable.as_ref().map(|table| (&raw const *table, Arena::adopt(table.tuptabcxt)));
+            let rows = Rows { count: pg_sys::SPI_processed as usize, table };
             pg_sys::SPI_finish();
             rows
         }

@@ -1,5 +1,6 @@
 //! PostgreSQL's own Snowball dictionaries.
 
+use super::arena::scratch;
 use agent_memory_search::text::Stemmer;
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::ffi::{CStr, CString};
@@ -37,7 +38,7 @@ impl Stemmer for Snowball {
             self.dictionaries[usize::from(!word.starts_with(|c| ('\u{400}'..='\u{52f}').contains(&c)))];
         let text = CString::new(word).expect("letters and digits");
         // SAFETY: this is how ts_lexize calls a dictionary. It gives NULL, or lexemes up to one that is NULL.
-        unsafe {
+        scratch(|| unsafe {
             let entry = pg_sys::lookup_ts_dictionary_cache(dictionary);
             let (state, length) = (Datum::from((*entry).dictData), Datum::from(word.len()));
             let lexize = &raw mut (*entry).lexize;
@@ -51,6 +52,6 @@ impl Stemmer for Snowball {
             );
             let stem = found.cast_mut_ptr::<pg_sys::TSLexeme>().as_ref()?.lexeme;
             (!stem.is_null()).then(|| CStr::from_ptr(stem).to_string_lossy().into_owned())
-        }
+        })
     }
 }

@@ -1,15 +1,9 @@
 //! Facts about the server, the transaction and roles.
 
-use super::value::{FromSql, Value};
-use pgrx::pg_sys::{self, Datum, Oid};
+use super::arena::scratch;
+use super::row::{Columns, Row};
+use pgrx::pg_sys::{self, Datum};
 use std::ffi::CStr;
-
-/// Calls one of PostgreSQL's own functions of two arguments, neither of them NULL.
-pub(super) fn builtin<'a, T: FromSql<'a>>(function: u32, arguments: [Value; 2]) -> T {
-    let [first, second] = arguments.map(|argument| argument.datum.expect("an argument that is not null"));
-    // SAFETY: callers pass the function's own types.
-    unsafe { T::from_sql(pg_sys::OidFunctionCall2Coll(function.into(), Oid::INVALID, first, second)) }
-}
 
 pub fn database() -> u32 {
     // SAFETY: set once, when the process connects.
@@ -63,8 +57,8 @@ pub fn installed_version() -> Option<String> {
         );
         let row = pg_sys::systable_getnext(scan)
             .as_ref()
-            .map(|tuple| super::row::Row::new(*tuple, (*catalog).rd_att));
-        let version = row.map(|row| row.get::<&str>(c"extversion").to_owned());
+            .map(|tuple| Row::new(*tuple, Columns::new((*catalog).rd_att)));
+        let version = row.map(|row| row.get(c"extversion"));
         pg_sys::systable_endscan(scan);
         pg_sys::table_close(catalog, pg_sys::AccessShareLock as _);
         version
@@ -89,10 +83,10 @@ impl Role {
     /// `None` once it has been dropped.
     pub fn name(self) -> Option<String> {
         // SAFETY: a catalog lookup, which gives a C string or NULL.
-        unsafe {
+        scratch(|| unsafe {
             let name = pg_sys::GetUserNameFromId(self.0.into(), true);
             (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
-        }
+        })
     }
 
     pub fn is_superuser(self) -> bool {
@@ -113,3 +107,6 @@ impl Role {
         unsafe { pg_sys::is_member_of_role_nosuper(self.0.into(), other.0.into()) }
     }
 }
+
+/// The stemmers are the server's own, and may change with this.
+pub const MAJOR_VERSION: i32 = pg_sys::PG_MAJORVERSION_NUM as i32;

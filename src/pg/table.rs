@@ -1,11 +1,9 @@
-//! The extension's tables, read and written without the executor and so without their policies.
+//! The extension's tables, for reading without the executor and so without their policies. Writes are `Statement`s.
 
 use super::row::{Column, Columns};
-use super::value::{Tid, Value};
 use super::{Code, fail, unless_failing};
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{self, Oid};
 use std::ffi::CStr;
-use std::ptr::null_mut;
 
 pub struct Table(pub(super) pg_sys::Relation);
 
@@ -27,98 +25,26 @@ impl Table {
         Self(unsafe { pg_sys::table_open(oid(name), pg_sys::AccessShareLock as _) })
     }
 
-    pub fn write(name: &CStr) -> Self {
+    /// As `read`, with the lock that a statement which writes to it is going to need.
+    pub fn read_to_write(name: &CStr) -> Self {
         // SAFETY: as in `read`.
         Self(unsafe { pg_sys::table_open(oid(name), pg_sys::RowExclusiveLock as _) })
     }
 
-    pub(super) fn columns(&self) -> pg_sys::TupleDesc {
+    #[inline]
+    pub(super) fn columns(&self) -> Columns<'_> {
         // SAFETY: the table is open.
-        unsafe { (*self.0).rd_att }
+        unsafe { Columns::new((*self.0).rd_att) }
     }
 
-    pub fn column(&self, name: &CStr) -> i32 {
-        name.number(Columns(self.columns()))
+    pub fn column(&self, name: &CStr) -> usize {
+        name.place(self.columns())
     }
 
     /// Changes when the table is rewritten, and its rows' addresses with it.
     pub fn file(&self) -> u32 {
         // SAFETY: the table is open.
         unsafe { (*(*self.0).rd_rel).relfilenode.to_u32() }
-    }
-
-    /// Columns that are not named are NULL.
-    pub fn insert(&self, row: &[(&CStr, Value)]) -> Tid {
-        // SAFETY: the table is open for writing, and each value has its column's type. Our tables have no triggers.
-        unsafe {
-            let state = pg_sys::CreateExecutorState();
-            let outer = pg_sys::MemoryContextSwitchTo((*state).es_query_cxt);
-            let slot = pg_sys::MakeSingleTupleTableSlot(self.columns(), &raw const pg_sys::TTSOpsVirtual);
-            pg_sys::ExecStoreAllNullTuple(slot);
-            for (name, value) in row {
-                let at = self.column(name) as usize - 1;
-                *(*slot).tts_values.add(at) = value.datum.unwrap_or(Datum::null());
-                *(*slot).tts_isnull.add(at) = value.datum.is_none();
-            }
-            let mut target = pg_sys::ResultRelInfo::default();
-            pg_sys::InitResultRelInfo(&mut target, self.0, 0, null_mut(), 0);
-            pg_sys::ExecOpenIndices(&mut target, false);
-            pg_sys::simple_table_tuple_insert(self.0, slot);
-            #[cfg(feature = "pg15")]
-            pg_sys::ExecInsertIndexTuples(&mut target, slot, state, false, false, null_mut(), null_mut());
-            #[cfg(not(feature = "pg15"))]
-            pg_sys::ExecInsertIndexTuples(
-                &mut target,
-                slot,
-                state,
-                false,
-                false,
-                null_mut(),
-                null_mut(),
-                false,
-            );
-            let tid = (*slot).tts_tid;
-            pg_sys::ExecCloseIndices(&mut target);
-            pg_sys::ExecDropSingleTupleTableSlot(slot);
-            pg_sys::MemoryContextSwitchTo(outer);
-            pg_sys::FreeExecutorState(state);
-            tid.into()
-        }
-    }
-
-    /// Deletes a row that a scan has just seen. False if another transaction got there first.
-    pub fn claim(&self, tid: Tid) -> bool {
-        let mut failure = pg_sys::TM_FailureData::default();
-        // SAFETY: the table is open for writing, and the scan's snapshot keeps the row from being vacuumed.
-        unsafe {
-            let command = pg_sys::GetCurrentCommandId(true);
-            // heap_delete insists on waiting, so the row is locked first, which need not.
-            let mut tuple = pg_sys::HeapTupleData { t_self: tid.pointer(), ..Default::default() };
-            let (mode, skip) =
-                (pg_sys::LockTupleMode::LockTupleExclusive, pg_sys::LockWaitPolicy::LockWaitSkip);
-            let mut buffer = 0;
-            let locked = pg_sys::heap_lock_tuple(
-                self.0,
-                &mut tuple,
-                command,
-                mode,
-                skip,
-                false,
-                &mut buffer,
-                &mut failure,
-            );
-            pg_sys::ReleaseBuffer(buffer);
-            if locked == pg_sys::TM_Result::TM_Ok {
-                self.delete(tid);
-            }
-            locked == pg_sys::TM_Result::TM_Ok
-        }
-    }
-
-    /// Deletes a row that a scan has just seen, and that nobody else may be changing.
-    pub fn delete(&self, tid: Tid) {
-        // SAFETY: as in `claim`.
-        unsafe { pg_sys::simple_heap_delete(self.0, &mut tid.pointer()) }
     }
 }
 

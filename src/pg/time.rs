@@ -1,9 +1,9 @@
 //! Times are PostgreSQL's: microseconds since 2000.
 
-use super::system::builtin;
-use super::value::{Interval, Value, values};
+pub use pgrx::datum::Interval;
+/// As an argument or a result.
+pub use pgrx::datum::TimestampWithTimeZone as SqlTime;
 use pgrx::pg_sys;
-use std::ffi::CStr;
 
 pub type Timestamp = i64;
 
@@ -37,35 +37,14 @@ pub fn date(time: Timestamp) -> String {
     format!("{year:04}-{month:02}-{day:02}")
 }
 
-impl Interval {
-    pub const fn days(days: i32) -> Self {
-        Self { micros: 0, days, months: 0 }
-    }
+pub fn to_sql(time: Timestamp) -> SqlTime {
+    SqlTime::try_from(time).expect("a time that PostgreSQL can hold")
+}
 
-    /// As PostgreSQL compares intervals, with months of 30 days.
-    pub fn span(self) -> i128 {
-        (i128::from(self.months) * 30 + i128::from(self.days)) * i128::from(DAY) + i128::from(self.micros)
-    }
-
-    pub fn after(self, start: Timestamp) -> Timestamp {
-        builtin(pg_sys::F_TIMESTAMPTZ_PL_INTERVAL, values![start, self])
-    }
+pub fn after(start: Timestamp, length: Interval) -> Timestamp {
+    (to_sql(start) + length).into_inner()
 }
 
 pub fn print(time: Timestamp) -> String {
-    output(pg_sys::F_TIMESTAMPTZ_OUT, Value::of(time))
-}
-
-impl std::fmt::Display for Interval {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str(&output(pg_sys::F_INTERVAL_OUT, Value::of(*self)))
-    }
-}
-
-fn output(function: u32, value: Value) -> String {
-    // SAFETY: a type's output function takes a value of it and gives a C string.
-    let text = unsafe {
-        CStr::from_ptr(pg_sys::OidOutputFunctionCall(function.into(), value.datum.expect("a value")))
-    };
-    text.to_string_lossy().into_owned()
+    to_sql(time).to_string()
 }

@@ -1,211 +1,136 @@
-//! SQL values to Rust and back. The SQL declarations fix each value's type.
+//! Rust values on their way into SQL, and the types that SQL values can be read as.
 
-use super::array::Array;
+use super::arena::scratch;
+use super::json::Jsonb;
+use super::varlena::array;
 use agent_memory_search::Id;
-use pgrx::pg_sys::{self, Datum};
-use std::marker::PhantomData;
+use pgrx::datum::Interval;
+use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::{FromDatum, IntoDatum};
 
+/// A row's address.
+#[derive(Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(2))]
+pub struct Tid(pub [u8; 6]);
+
+/// It stays a Rust value until it meets its parameter, key or column.
 #[derive(Clone, Copy)]
-pub struct Value<'a> {
-    pub(super) datum: Option<Datum>,
-    lifetime: PhantomData<&'a ()>,
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    Int(i32),
+    /// A bigint or a timestamptz.
+    Long(i64),
+    Float(f64),
+    Id(Id),
+    Interval(Interval),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+    Jsonb(&'a Jsonb<'a>),
+    Texts(&'a [&'a str]),
+    Ids(&'a [Id]),
+    Tids(&'a [Tid]),
+    Longs(&'a [i64]),
+    Reals(&'a [f32]),
+    Floats(&'a [f64]),
 }
 
-impl<'a> Value<'a> {
-    pub const NULL: Self = Self { datum: None, lifetime: PhantomData };
-
-    pub(super) fn new(datum: Datum, is_null: bool) -> Self {
-        Self { datum: (!is_null).then_some(datum), lifetime: PhantomData }
-    }
-
-    pub fn of(value: impl ToSql) -> Self {
-        Self { datum: value.to_sql(), lifetime: PhantomData }
-    }
-
-    pub fn is_null(self) -> bool {
-        self.datum.is_none()
-    }
-
-    /// Of a bytea that is not NULL.
-    #[inline]
-    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
-        self.with_whole(|whole| read(whole.get().expect("bytes that are not null")))
-    }
-
-    /// Of an array that is not NULL.
-    #[inline]
-    pub fn with_array<T>(self, read: impl FnOnce(Array) -> T) -> T {
-        self.with_whole(|whole| read(whole.get().expect("an array that is not null")))
-    }
-
-    /// Frees the copy that a toasted value needs, which a loop over many would otherwise pile up.
-    #[inline]
-    fn with_whole<T>(self, read: impl FnOnce(Value) -> T) -> T {
-        match self.datum.map(Datum::cast_mut_ptr::<pg_sys::varlena>) {
-            // SAFETY: the datum is a varlena, and the borrow ends before the copy is freed.
-            Some(stored) if unsafe { !pgrx::varatt_is_4b_u(stored) } => unsafe {
-                let copy = pg_sys::pg_detoast_datum_copy(stored);
-                let result = read(Value::new(Datum::from(copy), false));
-                pg_sys::pfree(copy.cast());
-                result
-            },
-            _ => read(self),
+macro_rules! conversions {
+    ($($variant:ident($type:ty),)*) => {$(
+        impl<'a> From<$type> for Value<'a> {
+            #[inline]
+            fn from(value: $type) -> Self {
+                Self::$variant(value)
+            }
         }
-    }
+    )*};
+}
+conversions! {
+    Bool(bool), Int(i32), Long(i64), Float(f64), Id(Id), Interval(Interval), Text(&'a str), Bytes(&'a [u8]),
+    Jsonb(&'a Jsonb<'a>), Texts(&'a [&'a str]), Ids(&'a [Id]), Tids(&'a [Tid]), Longs(&'a [i64]), Reals(&'a [f32]),
+    Floats(&'a [f64]),
+}
 
-    pub fn get<T: FromSql<'a>>(self) -> Option<T> {
-        // SAFETY: callers name the Rust type of the value's declared SQL type.
-        self.datum.map(|datum| unsafe { T::from_sql(datum) })
+impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
+    #[inline]
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
     }
 }
 
 /// An array of `Value`s from anything that converts.
 macro_rules! values {
-    ($($value:expr),* $(,)?) => { [$($crate::pg::value::Value::of($value)),*] };
+    ($($value:expr),* $(,)?) => { [$($crate::pg::value::Value::from($value)),*] };
 }
 pub(crate) use values;
 
-pub(super) fn split(values: &[Value]) -> (Vec<Datum>, Vec<bool>) {
-    values.iter().map(|value| (value.datum.unwrap_or(Datum::null()), value.datum.is_none())).unzip()
+impl Value<'_> {
+    /// A datum of the type that is wanted. Jsonb is lent; other values that need memory are put in the current context.
+    #[inline]
+    pub(super) fn datum(self, wanted: Oid) -> Option<Datum> {
+        use pg_sys::*;
+        let (datum, own) = match self {
+            Self::Null => return None,
+            Self::Bool(value) => (value.into_datum(), BOOLOID),
+            Self::Int(value) => (value.into_datum(), INT4OID),
+            Self::Long(value) if wanted == TIMESTAMPTZOID => (value.into_datum(), wanted),
+            Self::Long(value) => (value.into_datum(), INT8OID),
+            Self::Float(value) => (value.into_datum(), FLOAT8OID),
+            Self::Id(id) => (pgrx::Uuid::from_bytes(id.0).into_datum(), UUIDOID),
+            Self::Interval(value) => (value.into_datum(), INTERVALOID),
+            Self::Text(text) => (text.into_datum(), TEXTOID),
+            Self::Bytes(bytes) => (bytes.into_datum(), BYTEAOID),
+            Self::Jsonb(json) => (Some(json.datum()), JSONBOID),
+            Self::Texts(texts) => (texts.into_datum(), TEXTARRAYOID),
+            Self::Ids(ids) => (Some(array(ids)), UUIDARRAYOID),
+            Self::Tids(tids) => (Some(array(tids)), TIDARRAYOID),
+            Self::Longs(numbers) => (Some(array(numbers)), INT8ARRAYOID),
+            Self::Reals(numbers) => (Some(array(numbers)), FLOAT4ARRAYOID),
+            Self::Floats(numbers) => (Some(array(numbers)), FLOAT8ARRAYOID),
+        };
+        assert_eq!(own, wanted, "a value of the wrong SQL type");
+        datum
+    }
+}
+
+/// The two arrays in which PostgreSQL takes a row.
+pub(super) fn split(datums: impl Iterator<Item = Option<Datum>>) -> (Vec<Datum>, Vec<bool>) {
+    datums.map(|datum| (datum.unwrap_or(Datum::null()), datum.is_none())).unzip()
 }
 
 pub trait FromSql<'a>: Sized {
+    /// The SQL types that can be read as this one.
+    const TYPES: &'static [Oid];
+
     /// # Safety
-    /// `datum` is a value of the matching SQL type, and lives for `'a`.
+    /// `datum` is a value of one of `TYPES`, and lives for `'a`.
     unsafe fn from_sql(datum: Datum) -> Self;
 }
 
-pub trait ToSql {
-    fn to_sql(self) -> Option<Datum>;
-}
-
-macro_rules! by_value {
-    ($($type:ty),*) => {$(
+/// Types that borrow nothing, each with the SQL types that it is read from, and how.
+macro_rules! owned {
+    ($($type:ty: $($sql:ident)|+ = |$datum:ident| $read:expr;)*) => {$(
         impl FromSql<'_> for $type {
-            unsafe fn from_sql(datum: Datum) -> Self {
-                datum.value() as Self
-            }
-        }
+            const TYPES: &'static [Oid] = &[$(pg_sys::$sql),+];
 
-        impl ToSql for $type {
-            fn to_sql(self) -> Option<Datum> {
-                Some(Datum::from(self))
+            #[inline]
+            unsafe fn from_sql($datum: Datum) -> Self {
+                // SAFETY: by the caller.
+                unsafe { $read }.expect("a value that is not null")
             }
         }
     )*};
 }
-by_value!(u8, i16, i32, u32, i64);
-
-impl FromSql<'_> for bool {
-    unsafe fn from_sql(datum: Datum) -> Self {
-        datum.value() as u8 != 0
-    }
-}
-
-impl ToSql for bool {
-    fn to_sql(self) -> Option<Datum> {
-        Some(Datum::from(self))
-    }
-}
-
-impl ToSql for f64 {
-    fn to_sql(self) -> Option<Datum> {
-        Some(Datum::from(self.to_bits()))
-    }
-}
-
-impl ToSql for () {
-    fn to_sql(self) -> Option<Datum> {
-        Some(Datum::null())
-    }
-}
-
-impl ToSql for Value<'_> {
-    fn to_sql(self) -> Option<Datum> {
-        self.datum
-    }
-}
-
-impl<T: ToSql> ToSql for Option<T> {
-    fn to_sql(self) -> Option<Datum> {
-        self?.to_sql()
-    }
-}
-
-/// A row's address.
-#[derive(Clone, Copy, PartialEq)]
-#[repr(C, align(2))]
-pub struct Tid(pub [u8; 6]);
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Interval {
-    pub micros: i64,
-    pub days: i32,
-    pub months: i32,
-}
-
-macro_rules! by_reference {
-    ($($type:ty),*) => {$(
-        impl FromSql<'_> for $type {
-            unsafe fn from_sql(datum: Datum) -> Self {
-                // SAFETY: the datum points to a value of this size.
-                unsafe { datum.cast_mut_ptr::<Self>().read_unaligned() }
-            }
-        }
-
-        impl ToSql for $type {
-            fn to_sql(self) -> Option<Datum> {
-                // SAFETY: palloc gives aligned room of the size asked for.
-                unsafe {
-                    let copy = pg_sys::palloc(size_of::<Self>()).cast::<Self>();
-                    copy.write(self);
-                    Some(Datum::from(copy))
-                }
-            }
-        }
-    )*};
-}
-by_reference!(Id, Tid, Interval);
-
-impl<'a> FromSql<'a> for &'a [u8] {
-    #[inline]
-    unsafe fn from_sql(datum: Datum) -> Self {
-        // SAFETY: the datum is a varlena. One that is whole is read where it lies, without a copy.
-        unsafe {
-            let mut bytes = datum.cast_mut_ptr::<pg_sys::varlena>();
-            if pgrx::varatt_is_1b_e(bytes) || pgrx::varatt_is_4b_c(bytes) {
-                bytes = pg_sys::pg_detoast_datum_packed(bytes);
-            }
-            pgrx::varlena_to_byte_slice(bytes)
-        }
-    }
-}
-
-impl ToSql for &[u8] {
-    fn to_sql(self) -> Option<Datum> {
-        // SAFETY: bytea and text have one layout, and the length is that of the slice.
-        Some(Datum::from(unsafe {
-            pg_sys::cstring_to_text_with_len(self.as_ptr().cast(), self.len() as i32)
-        }))
-    }
-}
-
-impl<'a> FromSql<'a> for &'a str {
-    unsafe fn from_sql(datum: Datum) -> Self {
-        // SAFETY: text is a varlena.
-        str::from_utf8(unsafe { <&[u8]>::from_sql(datum) }).expect("text in a UTF8 database")
-    }
-}
-
-impl ToSql for &str {
-    fn to_sql(self) -> Option<Datum> {
-        self.as_bytes().to_sql()
-    }
-}
-
-impl ToSql for String {
-    fn to_sql(self) -> Option<Datum> {
-        self.as_str().to_sql()
-    }
+owned! {
+    bool: BOOLOID = |datum| Self::from_datum(datum, false);
+    i16: INT2OID = |datum| Self::from_datum(datum, false);
+    i32: INT4OID = |datum| Self::from_datum(datum, false);
+    i64: INT8OID | TIMESTAMPTZOID = |datum| Self::from_datum(datum, false);
+    u32: OIDOID = |datum| Oid::from_datum(datum, false).map(Oid::to_u32);
+    f64: FLOAT8OID = |datum| Self::from_datum(datum, false);
+    Id: UUIDOID = |datum| datum.cast_mut_ptr::<Id>().as_ref().copied();
+    Interval: INTERVALOID = |datum| Self::from_datum(datum, false);
+    String: TEXTOID = |datum| Some(super::varlena::Text::from_sql(datum).to_owned());
+    Vec<String>: TEXTARRAYOID = |datum| scratch(|| Self::from_datum(datum, false));
+    super::system::Role: REGROLEOID = |datum| Oid::from_datum(datum, false).map(|oid| Self(oid.to_u32()));
 }

@@ -1,8 +1,6 @@
 //! Background workers: starting them, and transactions inside them.
 
-use super::row::Row;
-use super::snapshot::Snapshot;
-use super::system::Role;
+use super::row::{Columns, Row};
 use pgrx::PgTryBuilder;
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::pg_sys::panic::CaughtError;
@@ -131,25 +129,17 @@ pub fn sleep(time: Duration) {
     }
 }
 
-/// Commits `work`, done as `role` if one is given; or rolls it back and gives the error's message.
-pub fn transaction<T>(role: Option<&CStr>, work: impl FnOnce() -> T) -> Result<T, String> {
-    // SAFETY: no transaction is open, and each path ends the one that it starts. An abort restores the user.
+/// Commits `work`, or rolls it back and gives the error's message. Nothing that is tied to a transaction is `Send`.
+pub fn transaction<T: Send>(work: impl FnOnce() -> T) -> Result<T, String> {
+    // SAFETY: no transaction is open, and each path ends the one that it starts.
     unsafe {
         let outer = pg_sys::CurrentMemoryContext;
         let attempt = AssertUnwindSafe(|| {
             pg_sys::SetCurrentStatementStartTimestamp();
             pg_sys::StartTransactionCommand();
-            let (snapshot, user) = (Snapshot::statement(), pg_sys::GetUserId());
-            if let Some(name) = role {
-                let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
-                pg_sys::SetUserIdAndSecContext(
-                    Role::named(name).expect("the role exists").0.into(),
-                    restricted as i32,
-                );
-            }
+            pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
             let result = work();
-            pg_sys::SetUserIdAndSecContext(user, 0);
-            drop(snapshot);
+            pg_sys::PopActiveSnapshot();
             pg_sys::CommitTransactionCommand();
             Ok(result)
         });
@@ -202,10 +192,10 @@ pub fn databases() -> BTreeMap<u32, bool> {
         while let Some(tuple) =
             pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_ref()
         {
-            let row = Row::new(*tuple, (*catalog).rd_att);
+            let row = Row::new(*tuple, Columns::new((*catalog).rd_att));
             databases.insert(
                 row.get(c"oid"),
-                row.get(c"datallowconn") && row.get::<i32>(c"datconnlimit") != BEING_DROPPED,
+                row.get::<bool>(c"datallowconn") && row.get::<i32>(c"datconnlimit") != BEING_DROPPED,
             );
         }
         pg_sys::heap_endscan(scan);

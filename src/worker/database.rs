@@ -2,14 +2,14 @@
 
 use crate::index::store::Storage;
 use crate::index::upkeep::{self, Depth, Tended};
-use crate::index::{Audience, chore, verify};
+use crate::index::{Audience, chore, segments, verify};
 use crate::pg::settings::REAP_INTERVAL;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{self, Statement};
 use crate::pg::table::Table;
 use crate::pg::value::values;
-use crate::pg::{Code, fail, shared, system, time, worker};
-use crate::spool::files;
+use crate::pg::{Code, fail, owner, shared, system, time, version, worker};
+use crate::read::record::spool;
 use crate::tenant;
 use std::time::{Duration, Instant};
 
@@ -31,18 +31,18 @@ struct Visit {
 
 pub fn run(database: u32, reap: bool) {
     worker::connect(Some(database));
-    match worker::transaction(None, system::installed_version) {
+    match worker::transaction(system::installed_version) {
         Ok(Some(_)) => {}
         // An uncommitted CREATE EXTENSION spools its records again when it commits.
         Ok(None) => {
-            return files::of_database(database)
+            return spool::of_database(database)
                 .filter(|file| file.is_closed())
                 .for_each(|file| file.delete());
         }
         Err(error) => return pgrx::warning!("agent_memory worker: {error}"),
     }
     let (mut visit, arrived) = (Visit { database, failures: 0 }, Instant::now());
-    if visit.step(tenant::require_same_version).is_none() {
+    if visit.step(version::require_same_version).is_none() {
         return;
     }
     if visit.settle_after_restore().is_none() {
@@ -65,16 +65,15 @@ pub fn run(database: u32, reap: bool) {
 }
 
 impl Visit {
-    fn step<T>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
+    fn step<T: Send>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
         static RECORD: Statement = Statement::new("SELECT agent_memory._record_error($1)", &[spi::TEXT]);
-        let as_owner = Some(c"agent_memory_owner");
-        let result = worker::transaction(as_owner, work);
+        let result = worker::transaction(|| owner::as_owner(work));
         self.failures = if result.is_ok() { 0 } else { self.failures + 1 };
         match &result {
             Err(error) if error == CONTENDED => shared::call_worker(self.database),
             Err(error) => {
                 pgrx::warning!("agent_memory worker in database {}: {error}", self.database);
-                _ = worker::transaction(as_owner, || RECORD.run(&values![error.as_str()]).len());
+                _ = worker::transaction(|| owner::as_owner(|| RECORD.run(&values![error.as_str()]).count));
             }
             Ok(_) => {}
         }
@@ -89,7 +88,8 @@ impl Visit {
             Statement::new("UPDATE agent_memory.reaper_run SET stamp = $1", &[spi::BIGINT]);
         self.step(|| {
             let snapshot = Snapshot::latest();
-            let (last, now) = (LAST_STAMP.read(&[])[0].optional::<i64>(1), Storage::open().stamp());
+            let (last, now) =
+                (LAST_STAMP.read(&snapshot, &[]).only().optional::<i64>(c"stamp"), Storage::open().stamp());
             if last == Some(now) {
                 return;
             }
@@ -117,6 +117,7 @@ impl Visit {
         let mut last_load = Instant::now();
         for audience in &audiences {
             self.step(|| tend(audience));
+            self.step(|| bookmark(audience));
             if last_load.elapsed() > SLICE {
                 self.load_spool();
                 last_load = Instant::now();
@@ -128,10 +129,10 @@ impl Visit {
     fn load_spool(&mut self) {
         static LOAD: Statement = Statement::new("SELECT agent_memory._load_recalls($1)", &[spi::TEXT]);
         for file in
-            files::of_database(self.database).filter(|file| file.loaded_by.is_none() && file.is_closed())
+            spool::of_database(self.database).filter(|file| file.loaded_by.is_none() && file.is_closed())
         {
             let load = || {
-                LOAD.run(&values![file.name()]);
+                LOAD.run(&values![&*file.name()]);
                 worker::commit_durably()
             };
             match self.step(load) {
@@ -153,7 +154,7 @@ impl Visit {
             &[spi::TIMESTAMP, spi::TIMESTAMP, spi::BIGINT],
         );
         let (started, mut deleted, mut served) = (time::now(), 0, Instant::now());
-        self.step(|| GRANTS.run(&[]).len());
+        self.step(|| GRANTS.run(&[]).count);
         let mut tenants = self.step(|| tenant::all(&Snapshot::latest())).unwrap_or_default();
         // A run that gives up must not give up on the same tenants each time.
         rand::seq::SliceRandom::shuffle(&mut tenants[..], &mut rand::rng());
@@ -161,7 +162,7 @@ impl Visit {
         while !tenants.is_empty() && self.failures < MOST_FAILURES {
             tenants.retain(|tenant| {
                 let batch =
-                    || REAP.run(&values![*tenant]).first().map(|row| (row.get::<i64>(1), row.get::<i64>(2)));
+                    || REAP.run(&values![*tenant]).get(0).map(|row| (row.get::<i64>(0), row.get::<i64>(1)));
                 let counts = (self.failures < MOST_FAILURES).then(|| self.step(batch)).flatten().flatten();
                 deleted += counts.map_or(0, |(memories, _)| memories);
                 if served.elapsed() > SLICE && self.failures == 0 {
@@ -172,7 +173,7 @@ impl Visit {
             });
         }
         let next = time::now().max(started + i64::from(REAP_INTERVAL.get()) * 1_000_000);
-        self.step(|| RECORD.run(&values![started, next, deleted]).len());
+        self.step(|| RECORD.run(&values![started, next, deleted]).count);
     }
 }
 
@@ -189,5 +190,11 @@ fn tend(audience: &Audience) {
         && matches!(upkeep::tend(audience, Depth::Routine), Tended::Contended)
     {
         fail(Code::ERRCODE_LOCK_NOT_AVAILABLE, CONTENDED, "It is tried again.");
+    }
+}
+
+fn bookmark(audience: &Audience) {
+    if upkeep::lock(audience.tenant, false).try_acquire() {
+        segments::bookmark_if_cluttered(audience);
     }
 }

@@ -4,7 +4,7 @@ use crate::pg::lock::Lock;
 use crate::pg::settings::REAP_INTERVAL;
 use crate::pg::worker::{self, Worker};
 use crate::pg::{shared, time};
-use crate::spool::files;
+use crate::read::record::spool;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -30,7 +30,7 @@ pub fn run() {
         launcher.running.retain(|(_, worker)| worker.is_running());
         if Instant::now() >= next_tick {
             next_tick = Instant::now() + TICK;
-            if let Err(error) = worker::transaction(None, || launcher.tick()) {
+            if let Err(error) = worker::transaction(|| launcher.tick()) {
                 pgrx::warning!("agent_memory launcher: {error}");
             }
         }
@@ -68,11 +68,11 @@ impl Launcher {
         }
         self.waiting.retain(|(database, _)| databases.get(database) == Some(&true));
 
-        let spool = files::all();
-        if spool.iter().any(|file| !file.is_closed()) {
-            files::rotate();
+        let files = spool::all();
+        if files.iter().any(|file| !file.is_closed()) {
+            spool::rotate();
         }
-        for file in spool {
+        for file in files {
             let is_old = time::now() - file.generation > LOADED_FILES_STAY;
             match (file.loaded_by, databases.get(&file.database)) {
                 (Some(loader), _) if is_old || worker::is_seen_by_all(loader) => file.delete(),

@@ -7,7 +7,7 @@ mod postings;
 mod read;
 
 pub use build::{Builder, Built, Memory};
-pub use format::{Entry, Hint, Posting};
+pub use format::{Entry, Hint, Posting, VERSION};
 pub(crate) use read::EntryBlock;
 pub use read::Segment;
 

@@ -1,0 +1,112 @@
+-- Finds the ways around the rules that a cluster's roles and privileges leave open.
+
+-- Each role that can act as an agent or a sandbox, with itself and every role that it is a member of.
+-- pg_has_role is of no use here, since it is true of every superuser.
+CREATE FUNCTION agent_memory._agent_memberships()
+RETURNS TABLE (agent oid, role oid) LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE agent (id) AS (
+        SELECT r.oid FROM agent_memory.access_grant g JOIN pg_roles r ON r.oid = g.role WHERE g.access IN ('agent', 'sandbox')
+        UNION
+        SELECT m.member FROM agent JOIN pg_auth_members m ON m.roleid = agent.id
+        -- Since PostgreSQL 16, whoever creates a role is a member that may neither inherit from it nor become it.
+        WHERE NOT to_jsonb(m) @> '{"inherit_option": false, "set_option": false}'),
+    membership (agent, role) AS (
+        SELECT agent.id, agent.id FROM agent
+        UNION
+        SELECT membership.agent, m.roleid FROM membership JOIN pg_auth_members m ON m.member = membership.role)
+    SELECT membership.agent, membership.role FROM membership
+$$;
+
+CREATE FUNCTION agent_memory._role_findings()
+RETURNS SETOF agent_memory.finding LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', power.finding, m.agent::regrole::text,
+           format('agent role %s%s %s', m.agent::regrole,
+                  CASE WHEN m.role <> m.agent THEN format(', through %s,', m.role::regrole) END, power.detail),
+           CASE WHEN m.role <> m.agent THEN format('End its membership in %s.', m.role::regrole)
+                ELSE format('Give the agent a role of its own, or run ALTER ROLE %s %s.', m.role::regrole, power.remedy) END
+    FROM agent_memory._agent_memberships() m JOIN pg_roles r ON r.oid = m.role, LATERAL (VALUES
+        (r.rolsuper, 'superuser', 'is a superuser', 'NOSUPERUSER'),
+        (r.rolbypassrls, 'bypasses_rls', 'bypasses row security', 'NOBYPASSRLS'),
+        (r.rolcreaterole, 'creates_roles', 'can create roles', 'NOCREATEROLE'),
+        (r.rolreplication, 'replicates', 'can copy the whole cluster', 'NOREPLICATION'),
+        (r.rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program'),
+         'server_access', 'can reach the server''s files', NULL),
+        (r.rolname IN ('pg_read_all_data', 'pg_write_all_data'), 'table_privileges', 'holds privileges on every table', NULL),
+        (r.rolname = 'agent_memory_admin', 'admin', 'can grant itself any access', NULL)
+    ) power (applies, finding, detail, remedy)
+    WHERE power.applies
+    UNION ALL
+    SELECT DISTINCT 'error', 'mixed_access', m.agent::regrole::text,
+           format('role %s has both %s and %s access to %s', m.agent::regrole, g.access, other.access,
+                  coalesce('tenant "' || x.name || '"', 'all tenants')),
+           'An agent or a sandbox must have no other access to its tenant, not even by SET ROLE. Revoke one of the two.'
+    FROM agent_memory._agent_memberships() m
+    JOIN agent_memory.access_grant g ON g.role = m.role AND g.access IN ('agent', 'sandbox')
+    JOIN agent_memory._agent_memberships() also ON also.agent = m.agent
+    JOIN agent_memory.access_grant other ON other.role = also.role AND other.access NOT IN (g.access, 'agent')
+         AND (g.tenant_id IN (0, other.tenant_id) OR other.tenant_id = 0)
+    LEFT JOIN agent_memory.tenant x ON x.id = greatest(g.tenant_id, other.tenant_id)
+    UNION ALL
+    SELECT 'warning', 'all_tenants', g.role::text, format('role %s has %s access to all tenants', g.role, g.access),
+           'Whoever controls that connection reaches every tenant. Give each boundary a role of its own.'
+    FROM agent_memory.access_grant g JOIN pg_roles r ON r.oid = g.role WHERE g.tenant_id = 0 AND g.access IN ('agent', 'sandbox')
+    UNION ALL
+    SELECT 'error', 'owner_member', m.member::regrole::text,
+           format('role %s is a member of agent_memory_owner, and so can switch the rules off', m.member::regrole),
+           format('Run REVOKE agent_memory_owner FROM %s.', m.member::regrole)
+    FROM pg_auth_members m WHERE m.roleid = 'agent_memory_owner'::regrole
+    UNION ALL
+    SELECT 'error', 'owner_attributes', r.rolname::text, 'agent_memory_owner can log in, bypass row security or create roles',
+           'Run ALTER ROLE agent_memory_owner NOLOGIN NOSUPERUSER NOBYPASSRLS NOCREATEROLE NOREPLICATION.'
+    FROM pg_roles r WHERE r.rolname = 'agent_memory_owner'
+      AND (r.rolcanlogin OR r.rolsuper OR r.rolbypassrls OR r.rolcreaterole OR r.rolreplication)
+$$;
+
+CREATE FUNCTION agent_memory._table_findings()
+RETURNS SETOF agent_memory.finding LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH ours AS (SELECT * FROM pg_class c WHERE c.relnamespace = 'agent_memory'::regnamespace AND c.relkind = 'r')
+    SELECT 'error', 'row_security_off', c.oid::regclass::text, format('table %s has no forced row security', c.oid::regclass),
+           format('Run ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY.', c.oid::regclass)
+    FROM ours c WHERE NOT (c.relrowsecurity AND c.relforcerowsecurity)
+    UNION ALL
+    SELECT 'error', 'table_owner', c.oid::regclass::text, format('table %s belongs to %s', c.oid::regclass, c.relowner::regrole),
+           format('Run ALTER TABLE %s OWNER TO agent_memory_owner.', c.oid::regclass)
+    FROM ours c WHERE c.relowner <> 'agent_memory_owner'::regrole
+    UNION ALL
+    SELECT 'error', 'table_privileges', m.agent::regrole::text,
+           format('agent role %s holds privileges on %s', m.agent::regrole, string_agg(DISTINCT c.oid::regclass::text, ', ')),
+           'Revoke them, from PUBLIC too. Agents need none.'
+    FROM ours c,
+         LATERAL (SELECT c.relacl UNION ALL SELECT a.attacl FROM pg_attribute a WHERE a.attrelid = c.oid) acl (entries),
+         aclexplode(acl.entries) privilege
+    JOIN agent_memory._agent_memberships() m ON privilege.grantee IN (0, m.role)
+    GROUP BY m.agent
+$$;
+
+CREATE FUNCTION agent_memory.check_setup()
+RETURNS SETOF agent_memory.finding LANGUAGE plpgsql ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET jit = off AS $$
+BEGIN
+    PERFORM agent_memory._require_admin();
+    RETURN QUERY
+        SELECT * FROM agent_memory._role_findings()
+        UNION ALL
+        SELECT * FROM agent_memory._table_findings()
+        UNION ALL
+        SELECT 'warning', 'trusted_source', s.name COLLATE "default",
+               format('source %s is trusted without review in %s', s.name, coalesce('tenant "' || x.name || '"', 'all tenants'))
+                   COLLATE "default",
+               'Whoever can put text in it can poison memory. set_source(..., trusted => false) has it held again.'
+        FROM agent_memory.source s LEFT JOIN agent_memory.tenant x ON x.id = s.tenant_id
+        WHERE s.trusted AND s.name IN ('tool_output', 'web_page', 'model_output')
+        UNION ALL
+        SELECT 'warning', 'reaper_failing', 'reaper_status', format('the reaper''s last run failed: %s', r.last_error),
+               'The server log has the details.'
+        FROM agent_memory.reaper_run r WHERE r.last_error IS NOT NULL
+        UNION ALL
+        SELECT 'warning', 'reaper_late', 'reaper_status', format('the reaper was due at %s', r.next_run),
+               'Check that max_worker_processes leaves room for it.'
+        FROM agent_memory.reaper_run r WHERE r.next_run < statement_timestamp() - interval '5 minutes'
+        ORDER BY 1, 2, 3, 4;
+END
+$$;

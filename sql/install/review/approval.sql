@@ -1,0 +1,62 @@
+-- Rule 3: a reviewer's approval.
+
+-- Checks the arguments of approve and share, and locks the memories, which must be neither expired nor blocked.
+CREATE FUNCTION agent_memory._lock_for_review(t bigint, ids uuid[], ttl interval, permanent boolean)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    obstacle uuid;
+BEGIN
+    IF permanent AND ttl IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('a permanent memory cannot have a ttl of %s', ttl), HINT = 'Pass ttl or permanent, not both.';
+    END IF;
+    PERFORM agent_memory._expiry(statement_timestamp(), ttl), agent_memory._lock_memories(t, ids);
+    PERFORM agent_memory._refuse_unknown((agent_memory._without(ids, ARRAY(
+        SELECT m.id FROM agent_memory.memory_row m
+        WHERE m.tenant_id = t AND m.id = ANY (ids) AND (agent_memory._unexpired(m.expires_at) OR m.blocked))))[1]);
+
+    SELECT m.id INTO obstacle FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (ids) AND m.blocked;
+    -- A memory written before its parent was committed could not learn that the parent is blocked.
+    obstacle := coalesce(obstacle, (agent_memory._marks_above(t, ids))[1]);
+    IF obstacle IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('memory %s is blocked: it or an ancestor is quarantined', obstacle),
+            HINT = 'Find the quarantined memory with lineage, and restore it first. Nothing was changed.';
+    END IF;
+END
+$$;
+
+-- When a memory that is approved or shared now expires. Left to the source's ttl, never earlier than `so_far`.
+CREATE FUNCTION agent_memory._reviewed_expiry(t bigint, source text, so_far timestamptz, ttl interval, permanent boolean)
+RETURNS timestamptz LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE
+        WHEN permanent THEN NULL
+        WHEN ttl IS NOT NULL THEN agent_memory._expiry(statement_timestamp(), ttl)
+        ELSE nullif(greatest(
+            coalesce(so_far, 'infinity'),
+            coalesce(agent_memory._expiry(statement_timestamp(), agent_memory._source_ttl(t, source)), 'infinity')), 'infinity')
+        END
+$$;
+
+CREATE FUNCTION agent_memory.approve(
+    ids uuid[], ttl interval DEFAULT NULL, permanent boolean DEFAULT false, tenant text DEFAULT NULL)
+RETURNS SETOF agent_memory.memory LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan SET jit = off AS $$
+DECLARE
+    t bigint := agent_memory._enter('reviewer', tenant);
+    named uuid[] := agent_memory._checked_ids(ids);
+    held uuid[];
+    scope agent_memory._scope := agent_memory._maintenance_scope(t);
+BEGIN
+    PERFORM agent_memory._lock_for_review(t, named, ttl, permanent);
+    held := ARRAY(SELECT m.id FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (named) AND NOT m.trusted);
+    UPDATE agent_memory.memory_row m
+    SET trusted = true, reviewed = true, held_because = NULL,
+        expires_at = agent_memory._reviewed_expiry(t, m.source, m.expires_at, ttl, permanent)
+    WHERE m.tenant_id = t AND m.id = ANY (named);
+    PERFORM agent_memory._log(t, 'approve', named);
+    PERFORM agent_memory._settle_keys(t, held);
+    PERFORM agent_memory._reindex(t, held);
+    RETURN QUERY SELECT * FROM agent_memory._as_memories(t, named);
+END
+$$;

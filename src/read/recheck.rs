@@ -1,0 +1,136 @@
+//! The way from proposed ids to the rows that a caller receives: its criteria first, then the policy.
+
+use super::criteria::Criteria;
+use crate::caller::scope::Scope;
+use crate::index::rows::{FETCH, is_live};
+use crate::pg::call::Call;
+use crate::pg::fetch::{self, Fetcher};
+use crate::pg::row::Row;
+use crate::pg::scan::{Compare, Condition, Scan};
+use crate::pg::snapshot::Snapshot;
+use crate::pg::spi::Rows;
+use crate::pg::table::Table;
+use crate::pg::value::{Tid, Value, values};
+use crate::pg::varlena::Text;
+use agent_memory_search::Id;
+use agent_memory_search::rank::{Recheck, Turn};
+use agent_memory_search::segment::Entry;
+use foldhash::HashMap;
+
+/// A long run of hidden memories in a session parts the ones on either side.
+const FURTHEST_NEIGHBOUR: usize = 8;
+
+/// How much of a row to prefetch: all but its long texts.
+const ROW_BYTES: usize = 256;
+
+pub struct RowCheck<'a> {
+    scope: &'a Scope,
+    criteria: &'a Criteria<'a>,
+    table: &'a Table,
+    snapshot: &'a Snapshot,
+    by_address: Fetcher<'a>,
+    by_id: Scan<'a>,
+    by_session: Option<Scan<'a>>,
+    /// What the policy let through, and where in that each memory is.
+    fetched: Vec<Rows>,
+    admitted: HashMap<Id, (usize, usize)>,
+}
+
+impl<'a> RowCheck<'a> {
+    /// `table` is `memory_row`.
+    pub fn new(scope: &'a Scope, criteria: &'a Criteria, table: &'a Table, snapshot: &'a Snapshot) -> Self {
+        let by_id = table.scan(c"memory_row_pkey", snapshot);
+        Self {
+            scope,
+            criteria,
+            table,
+            snapshot,
+            by_address: table.fetcher(snapshot, ROW_BYTES),
+            by_id,
+            by_session: None,
+            fetched: Vec::new(),
+            admitted: HashMap::default(),
+        }
+    }
+
+    /// Makes admitted memories the call's result, each with its score and similarity.
+    pub fn show(&self, call: Call, memories: impl Iterator<Item = (Id, Option<f32>, Option<f32>)>) {
+        let mut rows = call.rows();
+        for (id, score, similarity) in memories {
+            rows.push_row(self.row(id), &values![score.map(f64::from), similarity.map(f64::from)]);
+        }
+    }
+
+    /// Of an admitted memory.
+    fn row(&self, id: Id) -> Row<'_> {
+        let (batch, place) = self.admitted[&id];
+        self.fetched[batch].get(place).expect("a row that was fetched")
+    }
+}
+
+impl Recheck for RowCheck<'_> {
+    fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
+        let (tenant, criteria, mut tids) = (self.scope.tenant, self.criteria, Vec::new());
+        let [tenant_column, id_column] = [c"tenant_id", c"id"].map(|name| self.table.column(name));
+        for batch in entries.chunks(fetch::BATCH) {
+            let pinned = self.by_address.fetch(batch.iter().map(|entry| Tid(entry.row)));
+            for (Entry { id, .. }, pinned) in batch.iter().copied().zip(&pinned) {
+                let hinted =
+                    pinned.row().filter(|row| (row.get(tenant_column), row.get(id_column)) == (tenant, id));
+                if criteria.left_out.binary_search(&id).is_ok() {
+                    continue;
+                }
+                let row = match hinted {
+                    // The newest version of a row tends to have the last entry, behind any dead ones.
+                    None => self.by_id.seek(&values![tenant, id]).previous(),
+                    found => found,
+                };
+                tids.extend(row.filter(|row| criteria.pass(*row)).map(Row::tid));
+            }
+        }
+        if !tids.is_empty() {
+            let _scope = self.scope.enter();
+            let rows = FETCH.read(self.snapshot, &values![&tids[..]]);
+            let batch = self.fetched.len();
+            self.admitted
+                .extend(rows.iter().enumerate().map(|(place, row)| (row.get(c"id"), (batch, place))));
+            self.fetched.push(rows);
+        }
+        entries.iter().map(|entry| self.admitted.contains_key(&{ entry.id })).collect()
+    }
+
+    fn turn(&mut self, id: Id) -> Turn {
+        let row = self.row(id);
+        Turn::new(row.optional::<Text>(c"session").as_deref(), &row.get::<Text>(c"content"))
+    }
+
+    fn around(&mut self, id: Id, reach: usize, micros: i64) -> [Vec<Id>; 2] {
+        let row = self.row(id);
+        let [Some(subject), Some(session)] =
+            [c"subject", c"session"].map(|name| row.optional::<String>(name))
+        else {
+            return Default::default();
+        };
+        let prefix = values![self.scope.tenant, &*subject, &*session, row.get::<bool>(c"trusted")];
+        let scan =
+            self.by_session.get_or_insert_with(|| self.table.scan(c"memory_row_session", self.snapshot));
+        // A B-tree scan reads its page to the end of its range, so a narrow range is tried first.
+        [(Compare::Below, Compare::AtLeast, -micros), (Compare::Above, Compare::AtMost, micros)].map(
+            |(side, within, reaching)| {
+                let range = [
+                    (5, side, Value::from(id)),
+                    (5, within, Value::from(Id::new(id.micros().saturating_add(reaching), 0))),
+                ];
+                let mut nearest = |range: &[Condition]| -> Vec<Id> {
+                    scan.seek_where(&prefix, range);
+                    let step =
+                        || scan.step(side == Compare::Above).map(|row| is_live(row).then(|| row.get(c"id")));
+                    std::iter::from_fn(step).take(FURTHEST_NEIGHBOUR).flatten().take(reach).collect()
+                };
+                Some(nearest(&range))
+                    .filter(|near| near.len() == reach)
+                    .unwrap_or_else(|| nearest(&range[..1]))
+            },
+        )
+    }
+}

@@ -1,0 +1,104 @@
+//! Sessions that have read untrusted input. A mark waits in memory for the commit, so no savepoint can undo it.
+
+use super::log::Event;
+use crate::caller::access::Access;
+use crate::caller::context::{self, Named};
+use crate::caller::{Caller, input};
+use crate::ids;
+use crate::pg::snapshot::Snapshot;
+use crate::pg::spi::{BIGINT, Statement, TEXT, TIMESTAMP, UUID};
+use crate::pg::table::Table;
+use crate::pg::time::{self, DAY, Timestamp};
+use crate::pg::value::values;
+use crate::pg::{Code, fail, owner, system};
+use crate::tenant::source::Source;
+use crate::tenant::{self, Tenant};
+use agent_memory_search::Id;
+use pgrx::pg_extern;
+use std::cell::RefCell;
+
+const LASTS: i64 = 30 * DAY;
+
+struct Mark {
+    id: Id,
+    caller: Caller,
+    source: String,
+    source_ref: Option<String>,
+}
+
+thread_local!(static MARKS: RefCell<Vec<Mark>> = const { RefCell::new(Vec::new()) });
+
+pub fn reset() {
+    MARKS.take();
+}
+
+#[pg_extern(sql = false)]
+fn observe(
+    source: Option<&str>,
+    source_ref: Option<&str>,
+    tenant: Option<&str>,
+    subject: Option<&str>,
+    session: Option<&str>,
+) {
+    let caller = Caller::enter(Named::new(tenant, subject, session), &[Access::Agent, Access::Sandbox]);
+    system::require_writable(c"observe()");
+    let source = input::required_text("source", source);
+    let source_ref = input::text("source_ref", source_ref).map(str::to_owned);
+    Source::get(caller.context.tenant, source, &Snapshot::statement());
+    if caller.subject.is_none() || caller.session.is_none() {
+        fail(
+            Code::ERRCODE_NULL_VALUE_NOT_ALLOWED,
+            "observe needs a subject and a session",
+            "Pass subject => ... and session => ... to this call or to set_context.",
+        );
+    }
+    let mark = Mark { id: ids::next(), caller, source: source.to_owned(), source_ref };
+    MARKS.with_borrow_mut(|marks| marks.push(mark));
+}
+
+pub fn store() {
+    static INSERT: Statement = Statement::new(
+        "INSERT INTO agent_memory.observation (tenant_id, id, expires_at, subject, session, source, source_ref)
+         VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        &[BIGINT, UUID, TIMESTAMP, TEXT, TEXT, TEXT, TEXT],
+    );
+    for Mark { id, caller, source, source_ref } in MARKS.take() {
+        owner::finish_writes(|| {
+            tenant::lock(caller.context.tenant, false);
+            let (tenant, _scope) =
+                (Tenant::get(caller.context.tenant, &Snapshot::latest()), caller.write_scope().enter());
+            let end = ids::time_of(id) + LASTS;
+            INSERT.run(&values![
+                tenant.id,
+                id,
+                end,
+                caller.subject(),
+                caller.session(),
+                &*source,
+                source_ref.as_deref()
+            ]);
+            Event { action: "observe", memory: None, source: &source, held_because: None }
+                .append_as(id, &caller);
+        });
+    }
+}
+
+/// Without a session, any of the subject's sessions counts.
+pub fn is_observed(tenant: i64, subject: Option<&str>, session: Option<&str>, snapshot: &Snapshot) -> bool {
+    // This transaction's marks are all for the context's session.
+    if MARKS.with_borrow(|marks| !marks.is_empty()) {
+        return true;
+    }
+    let prefix = values![tenant, subject, session];
+    subject.is_some()
+        && Table::read(c"observation")
+            .scan(c"observation_pkey", snapshot)
+            .seek(&prefix[..2 + usize::from(session.is_some())])
+            .any(|row| row.get::<Timestamp>(c"expires_at") > time::statement_start())
+}
+
+#[pg_extern(sql = false)]
+fn context_is_observed() -> bool {
+    let context = context::current();
+    is_observed(context.tenant, context.subject.as_deref(), context.session.as_deref(), &Snapshot::latest())
+}
