@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ PORT = 5432
 _START_TIMEOUT_SECONDS = 300
 _POLL_SECONDS = 0.005
 _LOG_LINES_SHOWN = 3
+_FLUSHING_THREADS = 32
 # These go on the command line, so that no edit of postgresql.conf can open the store to others.
 _SETTINGS = {
     "listen_addresses": "",
@@ -42,13 +44,25 @@ def initialize(directory: Directory, installation: Installation) -> None:
     shutil.rmtree(unfinished, ignore_errors=True)
     unfinished.mkdir()
     options = [f"--username={SUPERUSER}", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8"]
-    with _program(installation, "initdb", unfinished, options) as arguments:
+    with _program(installation, "initdb", unfinished, [*options, "--no-sync"]) as arguments:
         result = subprocess.run(
             **arguments, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )
     if result.returncode:
         raise Error(f"cannot make a store in {directory.path}: {result.stderr}")
+    # initdb would flush its thousand files one by one, which takes five times as long as the rest.
+    with ThreadPoolExecutor(_FLUSHING_THREADS) as threads:
+        list(threads.map(_flush, [unfinished, *unfinished.rglob("*")]))
     unfinished.rename(directory.data)
+    _flush(directory.path)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def ensure_running(directory: Directory, installation: Installation, conninfo: str) -> None:

@@ -14,6 +14,8 @@ VARIABLE = "AGENT_MEMORY_PG_CONFIG"
 # scripts/wheel.sh fills this directory in the platform wheel.
 _BUNDLE = Path(__file__).with_name("postgresql")
 _DEBIAN_PG_CONFIGS = "usr/lib/postgresql/*/bin/pg_config"
+# Debian builds its server to read the system's time zones, which the smallest images leave out.
+_TIME_ZONES = Path("/usr/share/zoneinfo/UTC")
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def _pg_configs() -> Iterator[Path]:
     if named := os.environ.get(VARIABLE):
         yield Path(named)
         return
+    if _BUNDLE.exists() and not _TIME_ZONES.exists():
+        raise Error(f"the server needs {_TIME_ZONES.parent}", "Install the system package tzdata.")
     yield from _BUNDLE.glob(_DEBIAN_PG_CONFIGS)
     if on_path := shutil.which("pg_config"):
         yield Path(on_path)
