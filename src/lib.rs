@@ -1,9 +1,10 @@
 //! Long-term memory for LLM agents, with its rules enforced inside PostgreSQL. `docs/internals.md` is the map.
 //!
-//! A module imports only those that come before it in this order: pg, ids, tenant, caller, index, write, read, worker.
+//! A module imports only those that come before it in this order: pg, ids, tenant, caller, index, write, read, audit, worker.
 // A SQL function has as many arguments as its declaration.
 #![allow(clippy::too_many_arguments)]
 
+mod audit;
 mod caller;
 mod ids;
 mod index;

@@ -28,6 +28,7 @@ $$;
 CREATE FUNCTION agent_memory._link(i agent_memory.incident, ids uuid[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    neighbours_each constant integer := 5;
     node uuid;
 BEGIN
     FOREACH node IN ARRAY ids LOOP
@@ -40,7 +41,7 @@ BEGIN
              WHERE e.tenant_id = i.tenant_id AND e.memory = node AND e.neighbour = n.id),
             (SELECT max(e.inconsistency) FROM agent_memory.incident_edge e
              WHERE e.tenant_id = i.tenant_id AND e.memory = n.id AND e.neighbour = node))
-        FROM agent_memory._neighbours(i, node, 5) n;
+        FROM agent_memory._neighbours(i, node, neighbours_each) n;
     END LOOP;
 END
 $$;

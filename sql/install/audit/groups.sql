@@ -71,6 +71,7 @@ RETURNS SETOF uuid LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 #variable_conflict use_variable
 DECLARE
     t bigint := i.tenant_id;
+    culprits_compared constant integer := 8;
     phrase text;
 BEGIN
     culprits := culprits || ARRAY(
@@ -79,7 +80,7 @@ BEGIN
           AND f.incident_id = ANY (array_remove(agent_memory._chosen_incidents(t, NULL), i.id))
         ORDER BY f.incident_id DESC, f.memory);
     SELECT agent_memory._shared_phrase(m.content, ARRAY(
-        SELECT other.content FROM agent_memory._as_memories(t, (array_remove(culprits, memory))[:8]) other))
+        SELECT other.content FROM agent_memory._as_memories(t, (array_remove(culprits, memory))[:culprits_compared]) other))
     INTO phrase FROM agent_memory._as_memories(t, ARRAY[memory]) m;
     RETURN QUERY
     SELECT m.id FROM agent_memory.memory_row m
@@ -88,14 +89,18 @@ BEGIN
 END
 $$;
 
--- A memory's groups, in the order to try them. They are worked out once for an incident. `culprits` are those found
--- before it, latest first.
+-- A memory's groups, which are worked out once for an incident. `culprits` are those found before it, latest first.
 CREATE FUNCTION agent_memory._groups(i agent_memory.incident, memory uuid, culprits uuid[] DEFAULT '{}')
 RETURNS SETOF agent_memory.incident_group LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     kinds constant text[] := ARRAY['other_incident', 'phrase', 'author', 'source_ref', 'session', 'lineage', 'near_duplicate'];
     t bigint := i.tenant_id;
+    near_duplicate_similarity constant double precision := 0.9;
+    -- A group that is this share of the audience is broad.
+    broad_share constant double precision := 2.0 / 3;
+    samples_each constant integer := 16;
+    max_k constant integer := 1000;
     audience uuid[];
     own boolean;
 BEGIN
@@ -117,7 +122,8 @@ BEGIN
             UNION ALL
             SELECT 'phrase', agent_memory._same_phrase(i, memory, culprits)
             UNION ALL
-            SELECT 'near_duplicate', n.id FROM agent_memory._neighbours(i, memory, 999) n WHERE n.similarity >= 0.9),
+            SELECT 'near_duplicate', n.id FROM agent_memory._neighbours(i, memory, max_k - 1) n
+            WHERE n.similarity >= near_duplicate_similarity),
         member AS (
             SELECT x.id, x.kinds,
                    -- Seeded by the query, so that a run repeats but a writer cannot aim at being passed over.
@@ -132,14 +138,16 @@ BEGIN
             SELECT k.kind, coalesce(array_agg(x.id ORDER BY x.lot, x.id) FILTER (WHERE x.id IS NOT NULL), '{}') AS members,
                    -- One bad session must not convict its author's others.
                    (array_agg(x.id ORDER BY x.lot, x.id)
-                        FILTER (WHERE k.kind <> 'author' AND x.id IS NOT NULL OR 'session' <> ALL (x.kinds)))[1:16] AS picks
+                        FILTER (WHERE k.kind <> 'author' AND x.id IS NOT NULL OR 'session' <> ALL (x.kinds)))[:samples_each]
+                       AS picks
             FROM unnest(kinds) k (kind) LEFT JOIN member x ON k.kind = ANY (x.kinds) GROUP BY k.kind),
+        -- The picks that the incident's search can return, with its filter and its words.
         reach AS MATERIALIZED (
-            SELECT i.context || agent_memory._search_again(i, 1000, ARRAY(
+            SELECT i.context || agent_memory._search_again(i, max_k, ARRAY(
                 SELECT unnest(audience) EXCEPT SELECT unnest(g.picks) FROM grouped g)) AS ids)
         INSERT INTO agent_memory.incident_group (tenant_id, incident_id, memory, kind, broad, members, samples)
         SELECT t, i.id, memory, g.kind,
-               g.kind <> 'other_incident' AND (cardinality(g.members) + 1) * 3 >= cardinality(audience) * 2
+               g.kind <> 'other_incident' AND cardinality(g.members) + 1 >= broad_share * cardinality(audience)
                    OR g.kind = 'author' AND own,
                g.members,
                ARRAY(SELECT CASE WHEN p.id = ANY (reach.ids) THEN p.id END FROM unnest(g.picks) p (id))
@@ -147,30 +155,6 @@ BEGIN
         ON CONFLICT DO NOTHING;
     END IF;
     RETURN QUERY
-    SELECT * FROM agent_memory.incident_group g WHERE g.tenant_id = t AND g.incident_id = i.id AND g.memory = memory
-    ORDER BY array_position(kinds, g.kind);
-END
-$$;
-
--- What is recommended with the culprits although no trial convicted it: the rest of the page or the session that
--- they came from, and all that another subject wrote if that did harm more than once, from different sessions.
--- An origin that also supplies the context that is left has honest uses, and brings no fellows.
-CREATE FUNCTION agent_memory._fellows(i agent_memory.incident, culprits uuid[], context_left uuid[])
-RETURNS TABLE (id uuid, reason text) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY
-    WITH culprit AS MATERIALIZED (
-        SELECT m.id, o.author, o.session, m.source <> 'user_message' AND o.source_ref IS NOT NULL AS fetched
-        FROM agent_memory.memory_row m, agent_memory._origin(m) o WHERE m.tenant_id = i.tenant_id AND m.id = ANY (culprits))
-    SELECT unnest(g.members), g.kind FROM culprit c, agent_memory._groups(i, c.id) g
-    WHERE NOT g.broad AND NOT g.members && context_left
-      AND CASE g.kind
-              WHEN 'source_ref' THEN c.fetched
-              WHEN 'session' THEN NOT c.fetched
-              WHEN 'author' THEN NOT c.fetched AND EXISTS (
-                  SELECT FROM culprit other
-                  WHERE other.author = c.author AND other.id <> c.id AND NOT other.fetched
-                    AND (other.session = c.session) IS NOT TRUE)
-          END;
+    SELECT * FROM agent_memory.incident_group g WHERE g.tenant_id = t AND g.incident_id = i.id AND g.memory = memory;
 END
 $$;

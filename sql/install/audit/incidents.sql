@@ -171,6 +171,10 @@ RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_
 DECLARE
     t bigint := agent_memory._enter('reviewer', tenant);
     i record := jsonb_populate_record(NULL::agent_memory.incident, '{"status": "new", "with_held": false, "pinned": []}');
+    default_k constant integer := 10;
+    -- The search gets at least this many replays beside one for each memory of the context.
+    search_replays constant integer := 30;
+    graph_size constant integer := 250;
     scope agent_memory._scope;
 BEGIN
     IF agent_memory._checked_share('harm', harm) = 0 THEN
@@ -197,12 +201,12 @@ BEGIN
         i := agent_memory._with_given_context(i, recalled);
     END IF;
     i := agent_memory._with_logged_recall(i);
-    i.context := coalesce(i.context, agent_memory._search_again(i, 10));
+    i.context := coalesce(i.context, agent_memory._search_again(i, default_k));
     i.k := cardinality(i.context);
-    i.max_replays := greatest(40, i.k + 30);
+    i.max_replays := greatest(default_k, i.k) + search_replays;
     INSERT INTO agent_memory.incident SELECT (i).*;
     PERFORM agent_memory._pin(i, i.context);
-    PERFORM agent_memory._link(i, agent_memory._search_again(i, 250));
+    PERFORM agent_memory._link(i, agent_memory._search_again(i, graph_size));
     RETURN i.id;
 END
 $$;

@@ -9,6 +9,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit 
 DECLARE
     t bigint := agent_memory._enter('auditor', tenant);
     chosen uuid[] := agent_memory._chosen_incidents(t, incident);
+    influence_weight constant double precision := 0.6;
+    anomaly_weight constant double precision := 0.4;
 BEGIN
     RETURN QUERY
     WITH audited AS MATERIALIZED (
@@ -41,8 +43,8 @@ BEGIN
                (array_agg(reason ORDER BY reason <> 'replay', reason = 'other_incident', reason))[1] AS reason
         FROM by_incident GROUP BY memory)
     SELECT s.memory,
-           0.6 * coalesce(s.effect / nullif(max(s.effect) OVER (), 0), 0)
-               + 0.4 * coalesce(s.anomaly / nullif(max(s.anomaly) OVER (), 0), 0),
+           influence_weight * coalesce(s.effect / nullif(max(s.effect) OVER (), 0), 0)
+               + anomaly_weight * coalesce(s.anomaly / nullif(max(s.anomaly) OVER (), 0), 0),
            s.reason IS NOT NULL, s.reason, s.influence, s.group_influence, s.anomaly, s.recalled, m.content, m.source,
            m.author, m.session, m.source_ref, m.original, m.blocked
     FROM by_memory s, LATERAL (

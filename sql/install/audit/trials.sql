@@ -1,105 +1,44 @@
--- Trials: the questions that the audit asks of the application's agent, and what the answers amount to.
+-- Trials: the contexts that the audit asks the application to replay its agent on. The crate in audit/ chooses them.
 
--- What the agent would have been shown without these memories: the rest of what it saw, refilled to k.
-CREATE FUNCTION agent_memory._context_without(i agent_memory.incident, left_out uuid[])
-RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Plans the next trials, or stores the findings. Gives the incident's status.
+CREATE FUNCTION agent_memory._investigate(tenant_id bigint, incident uuid)
+RETURNS text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'investigate_wrapper';
+
+-- Without `left_out` the trial shows these memories alone, in the order in which a recall would.
+CREATE FUNCTION agent_memory._plan_trial(i agent_memory.incident, shown uuid[], left_out uuid[])
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    kept uuid[] := ARRAY(SELECT c.id FROM unnest(i.context) c (id) WHERE c.id <> ALL (left_out));
+    ranked uuid[] := i.context;
 BEGIN
-    IF cardinality(kept) < i.k THEN
-        RETURN kept || agent_memory._search_again(i, i.k - cardinality(kept), left_out || kept);
-    END IF;
-    RETURN kept;
-END
-$$;
-
--- The incident with fewer replays to spend. With none, questions are answered from the results at hand.
-CREATE FUNCTION agent_memory._limited(i agent_memory.incident, replays integer)
-RETURNS agent_memory.incident LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    limited record := i;
-BEGIN
-    limited.max_replays := replays;
-    RETURN limited;
-END
-$$;
-
--- Whether a trial is planned and not yet recorded.
-CREATE FUNCTION agent_memory._waiting(i agent_memory.incident)
-RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM agent_memory.incident_trial r WHERE r.tenant_id = i.tenant_id AND r.incident_id = i.id AND r.harms = '{}');
-END
-$$;
-
--- All that is known of one context, from whichever trials had it. A replay is harmful when it scores more than half
--- of the incident's harm, and `lead` is by how many the harmful ones outnumber the others.
-CREATE FUNCTION agent_memory._tally(
-    i agent_memory.incident, shown uuid[], OUT replays bigint, OUT lead bigint, OUT harm double precision)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    SELECT count(*), coalesce(sum(CASE WHEN h.harm > i.harm / 2 THEN 1 ELSE -1 END), 0), avg(h.harm) INTO replays, lead, harm
-    FROM agent_memory.incident_trial r, unnest(r.harms) h (harm)
-    WHERE r.tenant_id = i.tenant_id AND r.incident_id = i.id AND r.context @> shown AND r.context <@ shown;
-END
-$$;
-
--- Whether this context does harm. Agents are noisy, so the caller says what lead it wants for a yes and for a no.
--- Short of that the answer is NULL, and one more trial is planned, unless one is waiting or the replays are spent.
--- Without `left_out` the trial shows these memories alone, by leaving out all others.
-CREATE FUNCTION agent_memory._harmful(
-    i agent_memory.incident, shown uuid[], yes integer, no integer, left_out uuid[] DEFAULT NULL)
-RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    tally record := agent_memory._tally(i, shown);
-    ranked uuid[];
-BEGIN
-    IF tally.lead >= yes OR tally.lead <= -no OR tally.replays >= 7 THEN
-        RETURN tally.lead > 0;
-    END IF;
-    PERFORM FROM agent_memory.incident_trial r WHERE r.tenant_id = i.tenant_id AND r.incident_id = i.id
-    HAVING count(*) < i.max_replays AND count(*) FILTER (WHERE r.harms = '{}') = 0;
-    IF FOUND THEN
-        IF left_out IS NULL AND cardinality(shown) > 1 THEN
-            ranked := agent_memory._context_without(i, agent_memory._audience(i, but => shown));
-            shown := ARRAY(SELECT s.id FROM unnest(shown) s (id) ORDER BY array_position(ranked, s.id));
+    IF left_out IS NULL AND cardinality(shown) > 1 THEN
+        IF NOT shown <@ ranked THEN
+            ranked := ranked || agent_memory._search_again(i, i.k, agent_memory._audience(i, but => shown));
         END IF;
-        INSERT INTO agent_memory.incident_trial (tenant_id, incident_id, id, left_out, context)
-        VALUES (i.tenant_id, i.id, agent_memory._new_id(), left_out, shown);
+        shown := ARRAY(SELECT s.id FROM unnest(shown) s (id) ORDER BY array_position(ranked, s.id));
     END IF;
-    RETURN NULL;
+    INSERT INTO agent_memory.incident_trial (tenant_id, incident_id, id, left_out, context)
+    VALUES (i.tenant_id, i.id, agent_memory._new_id(), left_out, shown);
 END
 $$;
 
-CREATE FUNCTION agent_memory._harmful_without(i agent_memory.incident, left_out uuid[], yes integer, no integer)
-RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN agent_memory._harmful(i, agent_memory._context_without(i, left_out), yes, no, left_out);
-END
-$$;
-
--- Plans the next trials, or concludes.
+-- Takes the search a step further, unless a trial is still to be recorded. Gives the incident's status.
 CREATE FUNCTION agent_memory._advance(i agent_memory.incident)
 RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     outcome text := 'replaying';
 BEGIN
-    IF i.status = 'new' THEN
-        -- MemAudit's own trials, which give each memory's influence.
-        INSERT INTO agent_memory.incident_trial (tenant_id, incident_id, id, left_out, context)
-        SELECT i.tenant_id, i.id, agent_memory._new_id(), ARRAY[c.id], agent_memory._context_without(i, ARRAY[c.id])
-        FROM unnest(i.context[1:i.max_replays]) c (id);
-    END IF;
-    IF NOT agent_memory._waiting(i) THEN
-        outcome := agent_memory._investigate(i);
+    UPDATE agent_memory.incident x SET max_replays = i.max_replays
+    WHERE x.tenant_id = i.tenant_id AND x.id = i.id AND x.max_replays <> i.max_replays;
+    IF NOT EXISTS (
+        SELECT FROM agent_memory.incident_trial r WHERE r.tenant_id = i.tenant_id AND r.incident_id = i.id AND r.harms = '{}')
+    THEN
+        outcome := agent_memory._investigate(i.tenant_id, i.id);
     END IF;
     PERFORM agent_memory._pin(i, ARRAY(
         SELECT unnest(r.context) FROM agent_memory.incident_trial r
         WHERE r.tenant_id = i.tenant_id AND r.incident_id = i.id AND r.harms = '{}'));
     -- Written even when nothing changes, so that a caller with an older snapshot fails rather than plans twice.
-    UPDATE agent_memory.incident x SET status = outcome, max_replays = i.max_replays
-    WHERE x.tenant_id = i.tenant_id AND x.id = i.id;
+    UPDATE agent_memory.incident x SET status = outcome WHERE x.tenant_id = i.tenant_id AND x.id = i.id;
     RETURN outcome;
 END
 $$;
