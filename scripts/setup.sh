@@ -94,7 +94,8 @@ for purpose in "$@"; do
         want npm npm
         # Ubuntu has Chromium only as a snap.
         grep -qx ID=ubuntu /etc/os-release || want chromium chromium
-        if [[ -n $debian ]]; then want "postgresql-$debian-plproxy"; fi
+        want libfaketime
+        if [[ -n $debian ]]; then want "postgresql-$debian-plproxy" && want "postgresql-$debian-repack"; fi
         ;;
     lint) want shellcheck shellcheck ;;
     pgvector) want_pgvector ;;
