@@ -16,7 +16,7 @@ as_written() {
 
 # The same declarations, for a database that has some of them already.
 over_existing() {
-    as_written "$@" | sed -E 's/^CREATE (FUNCTION|AGGREGATE|VIEW) /CREATE OR REPLACE \1 /
+    as_written "$@" | sed -E 's/^CREATE (FUNCTION|AGGREGATE|VIEW|TRIGGER) /CREATE OR REPLACE \1 /
                               s/^CREATE (TABLE|INDEX|UNIQUE INDEX) /&IF NOT EXISTS /'
 }
 

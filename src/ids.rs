@@ -7,10 +7,14 @@ use agent_memory_search::Id;
 use pgrx::{Uuid, pg_extern};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-/// Sorts after every id that this backend made before.
+/// How far, in microseconds, ids may run ahead of a clock that was set back. Times of writing and expiry come from them.
+const LONGEST_LEAD: i64 = 10_000_000;
+
+/// Sorts after every id that this backend made before, unless the clock has since gone back by more than the lead.
 pub fn next() -> Id {
     static LAST: AtomicI64 = AtomicI64::new(0);
-    let micros = time::to_unix(time::now()).max(LAST.load(Relaxed) + 1);
+    let (now, following) = (time::to_unix(time::now()), LAST.load(Relaxed) + 1);
+    let micros = if following - now > LONGEST_LEAD { now } else { now.max(following) };
     LAST.store(micros, Relaxed);
     Id::new(micros, rand::random())
 }

@@ -31,6 +31,7 @@ fn load() {
     }
     pg::settings::define();
     pg::worker::register_launcher();
+    read::record::spool::discard_on_standby();
     pg::hooks::install(pg::hooks::Hooks {
         before_commit: || {
             write::observe::store();

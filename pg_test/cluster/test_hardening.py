@@ -59,7 +59,8 @@ def test_what_everyone_may_execute_is_the_manuals_functions_and_these(db):
 
 def test_pgspot_finds_nothing():
     scripts = Path(Server.staged().config("sharedir")).glob("extension/agent_memory--*.sql")
-    (script,) = [path for path in scripts if path.name.count("--") == 1]
+    # An earlier version's script may still be installed beside it.
+    script = max(path for path in scripts if path.name.count("--") == 1)
     pgspot = Path(sys.executable).with_name("pgspot")
     # A policy calls it. A pinned path would stop its inlining, so it qualifies every name.
     inlined = "--proc-without-search-path=agent_memory._unexpired(expires_at timestamptz)"

@@ -10,6 +10,8 @@ def test_the_statements_in_operating_md(db):
     role = db.role("reviewer", options="IN ROLE agent_memory_admin")
     db.admin.call("reap")
     blocks = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/operating.md").read_text(), re.DOTALL)
+    # These need two servers, and test_logical.py runs them.
+    blocks = [block for block in blocks if "PUBLICATION" not in block]
     outputs = [
         db.cluster.psql(block, db.name, "postgres" if "CREATE ROLE" in block else role)
         for block in blocks

@@ -10,6 +10,7 @@ from cluster.store import (
     answers,
     assert_index_sound,
     assert_reaper_runs,
+    empty_store,
     full_store,
     remember,
     vector,
@@ -99,3 +100,14 @@ def test_promotion_starts_the_workers_and_the_record(standby):
         assert wait_until(lambda: reviewer.value(logged)) == 1
     assert_reaper_runs(standby)
     assert_index_sound(standby)
+
+
+def test_a_standby_keeps_no_copy_of_the_spool():
+    """Nothing would take an erased subject's name out of it."""
+    with Cluster({"max_worker_processes": 0}) as cluster:
+        empty_store(cluster).connect("bot").call("recall", "piano", **ANN)
+        standby, backup = cluster.replica(), cluster.base_backup()
+        assert any((standby.data / "agent_memory").iterdir())
+        with standby, backup:
+            assert not any(standby.data.glob("agent_memory/*"))
+            assert any(backup.data.glob("agent_memory/*")), "a restored primary still loads it"

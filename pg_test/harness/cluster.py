@@ -39,6 +39,7 @@ class Cluster:
         self.data = self.directory / "data"
         self.host = str(self.directory)
         self.settings = {**DEFAULTS, **(settings or {})}
+        self.server_environment: dict[str, str] = {}
         self._postmaster: subprocess.Popen[bytes] | None = None
         atexit.register(self.destroy)
 
@@ -64,6 +65,7 @@ class Cluster:
                 stdout=log,
                 stderr=log,
                 cwd=self.directory,
+                env=os.environ | self.server_environment,
                 **unprivileged(),
             )
         wait_until(lambda: postmaster.poll() is not None or self.is_ready(), timeout=120)

@@ -6,7 +6,7 @@ use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::collections::BTreeMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::panic::AssertUnwindSafe;
 use std::ptr::null_mut;
 use std::time::Duration;
@@ -94,6 +94,9 @@ pub fn connect(database: Option<u32>) {
         pqsignal(pg_sys::SIGTERM as i32, die);
         pqsignal(pg_sys::SIGHUP as i32, SignalHandlerForConfigReload);
         pg_sys::BackgroundWorkerUnblockSignals();
+        if database.is_some() {
+            pg_sys::RegisterXactCallback(Some(answer_to_database_owner), null_mut());
+        }
         pg_sys::BackgroundWorkerInitializeConnectionByOid(database.unwrap_or(0).into(), Oid::INVALID, 0);
         for (name, value) in settings {
             pg_sys::SetConfigOption(
@@ -102,6 +105,26 @@ pub fn connect(database: Option<u32>) {
                 pg_sys::GucContext::PGC_SUSET,
                 pg_sys::GucSource::PGC_S_OVERRIDE,
             );
+        }
+    }
+}
+
+/// `DROP DATABASE ... WITH (FORCE)` fails if its caller may not signal every process in the database. `roleId` decides
+/// that, and nothing of what the process may do. Setting it before each commit covers the transaction that connects,
+/// which keeps a drop waiting until then.
+#[pgrx::pg_guard]
+extern "C-unwind" fn answer_to_database_owner(event: pg_sys::XactEvent::Type, _argument: *mut c_void) {
+    if event != pg_sys::XactEvent::XACT_EVENT_PRE_COMMIT {
+        return;
+    }
+    // SAFETY: the catalogs can be read before a commit, and the row is pinned until it is released.
+    unsafe {
+        let cache = pg_sys::SysCacheIdentifier::DATABASEOID as _;
+        let row = pg_sys::SearchSysCache1(cache, pg_sys::MyDatabaseId.into());
+        if !row.is_null() {
+            let owner = pg_sys::SysCacheGetAttr(cache, row, pg_sys::Anum_pg_database_datdba as _, &mut false);
+            (*pg_sys::MyProc).roleId = Oid::from(owner.value() as u32);
+            pg_sys::ReleaseSysCache(row);
         }
     }
 }

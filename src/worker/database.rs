@@ -29,6 +29,13 @@ struct Visit {
     failures: usize,
 }
 
+/// Whose job the upkeep of this database's rows is.
+enum Upkeep {
+    Ours,
+    /// This is a logical subscriber, to which the publisher's workers' changes are sent.
+    Publishers,
+}
+
 pub fn run(database: u32, reap: bool) {
     worker::connect(Some(database));
     match worker::transaction(system::installed_version) {
@@ -44,6 +51,14 @@ pub fn run(database: u32, reap: bool) {
     let (mut visit, arrived) = (Visit { database, failures: 0 }, Instant::now());
     if visit.step(version::require_same_version).is_none() {
         return;
+    }
+    match visit.step(prepare) {
+        Some(Upkeep::Ours) => {}
+        Some(Upkeep::Publishers) => {
+            visit.load_spool();
+            return visit.record_run(time::now(), 0);
+        }
+        None => return,
     }
     if visit.settle_after_restore().is_none() {
         return visit.load_spool();
@@ -149,10 +164,6 @@ impl Visit {
             &[spi::BIGINT],
         );
         static GRANTS: Statement = Statement::new("SELECT agent_memory._tidy_grants()", &[]);
-        static RECORD: Statement = Statement::new(
-            "SELECT agent_memory._record_run($1, $2, $3)",
-            &[spi::TIMESTAMP, spi::TIMESTAMP, spi::BIGINT],
-        );
         let (started, mut deleted, mut served) = (time::now(), 0, Instant::now());
         self.step(|| GRANTS.run(&[]).count);
         let mut tenants = self.step(|| tenant::all(&Snapshot::latest())).unwrap_or_default();
@@ -172,9 +183,28 @@ impl Visit {
                 counts.is_some_and(|counts| counts != (0, 0))
             });
         }
+        self.record_run(started, deleted);
+    }
+
+    fn record_run(&mut self, started: time::Timestamp, deleted: i64) {
+        static RECORD: Statement = Statement::new(
+            "SELECT agent_memory._record_run($1, $2, $3)",
+            &[spi::TIMESTAMP, spi::TIMESTAMP, spi::BIGINT],
+        );
         let next = time::now().max(started + i64::from(REAP_INTERVAL.get()) * 1_000_000);
         self.step(|| RECORD.run(&values![started, next, deleted]).count);
     }
+}
+
+/// Puts the reaper's row back if somebody has deleted it.
+fn prepare() -> Upkeep {
+    static RESTORE_ROW: Statement = Statement::new(
+        "INSERT INTO agent_memory.reaper_run SELECT WHERE NOT EXISTS (SELECT FROM agent_memory.reaper_run)",
+        &[],
+    );
+    static IS_SUBSCRIBER: Statement = Statement::new("SELECT agent_memory._is_subscriber()", &[]);
+    RESTORE_ROW.run(&[]);
+    if IS_SUBSCRIBER.run(&[]).only().get(0) { Upkeep::Publishers } else { Upkeep::Ours }
 }
 
 fn unrestored(problem: &str) -> ! {

@@ -2,10 +2,10 @@
 
 use crate::pg::lock::Lock;
 use crate::pg::settings::REAP_INTERVAL;
+use crate::pg::shared;
 use crate::pg::worker::{self, Worker};
-use crate::pg::{shared, time};
-use crate::read::record::spool;
-use std::collections::VecDeque;
+use crate::read::record::spool::{self, SpoolFile};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 /// Leaves most of the default `max_worker_processes` to parallel queries.
@@ -13,6 +13,11 @@ const MOST_WORKERS: usize = 3;
 const TICK: Duration = Duration::from_secs(1);
 /// In microseconds. A snapshot older than this may miss records in `recall_log`.
 const LOADED_FILES_STAY: i64 = 60_000_000;
+/// Starting a worker costs far more than loading a few records, so the more databases have records, the longer each waits.
+const WAIT_PER_DATABASE: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// A file of this many bytes is worth a worker at once.
+const LARGE_FILE: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Launcher {
@@ -67,20 +72,7 @@ impl Launcher {
             databases.keys().for_each(|database| self.enqueue(*database, true));
         }
         self.waiting.retain(|(database, _)| databases.get(database) == Some(&true));
-
-        let files = spool::all();
-        if files.iter().any(|file| !file.is_closed()) {
-            spool::rotate();
-        }
-        for file in files {
-            let is_old = time::now() - file.generation > LOADED_FILES_STAY;
-            match (file.loaded_by, databases.get(&file.database)) {
-                (Some(loader), _) if is_old || worker::is_seen_by_all(loader) => file.delete(),
-                (None, None) if is_old => file.delete(),
-                (None, Some(true)) => shared::call_worker(file.database),
-                _ => {}
-            }
-        }
+        tend_spool(&databases);
     }
 
     fn start_workers(&mut self) {
@@ -92,6 +84,34 @@ impl Launcher {
             let Some(worker) = Worker::start(super::argument(database, reap)) else { return };
             self.waiting.remove(at);
             self.running.push((database, worker));
+        }
+    }
+}
+
+/// Closes and hands out the files that are due for loading, and deletes those that nobody needs.
+fn tend_spool(databases: &BTreeMap<u32, bool>) {
+    let files = spool::all();
+    let in_use: BTreeSet<u32> =
+        files.iter().filter(|file| file.loaded_by.is_none()).map(|file| file.database).collect();
+    let wait = (WAIT_PER_DATABASE * in_use.len() as u32).min(LONGEST_WAIT).as_micros() as i64;
+    let due: Vec<&SpoolFile> = files
+        .iter()
+        .filter(|file| file.loaded_by.is_none() && (file.age() >= wait || file.bytes() >= LARGE_FILE))
+        .collect();
+    if due.iter().any(|file| !file.is_closed()) {
+        spool::rotate();
+    }
+    due.iter()
+        .filter(|file| databases.get(&file.database) == Some(&true))
+        .for_each(|file| shared::call_worker(file.database));
+    for file in &files {
+        let is_old = file.age() > LOADED_FILES_STAY;
+        let is_needless = match file.loaded_by {
+            Some(loader) => is_old || worker::is_seen_by_all(loader),
+            None => is_old && !databases.contains_key(&file.database),
+        };
+        if is_needless {
+            file.delete();
         }
     }
 }

@@ -83,6 +83,43 @@ RETURNS SETOF agent_memory.finding LANGUAGE sql STABLE SET search_path = pg_cata
     GROUP BY m.agent
 $$;
 
+CREATE FUNCTION agent_memory._replication_findings()
+RETURNS SETOF agent_memory.finding LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ours regclass[] := ARRAY(
+        SELECT c.oid FROM pg_class c WHERE c.relnamespace = 'agent_memory'::regnamespace AND c.relkind = 'r');
+    -- Subscriptions that apply changes as each table's owner, which is the default since PostgreSQL 16.
+    as_table_owner oid[] := '{}';
+BEGIN
+    IF current_setting('server_version_num')::integer >= 160000 THEN
+        as_table_owner := ARRAY(SELECT s.oid FROM pg_subscription s WHERE NOT s.subrunasowner);
+    END IF;
+    RETURN QUERY
+        WITH publication AS (
+            SELECT p.pubname::text COLLATE "default" AS name,
+                   count(*) = cardinality(ours) AND bool_and(p.pubinsert AND p.pubupdate AND p.pubdelete AND t.rowfilter IS NULL)
+                       AS is_whole
+            FROM pg_publication p JOIN pg_publication_tables t USING (pubname)
+            WHERE t.schemaname = 'agent_memory' GROUP BY p.pubname)
+        SELECT 'warning', 'published', p.name, format('publication %I gives its subscribers every memory', p.name),
+               'They need the extension and, from PostgreSQL 16 on, run_as_owner; otherwise they stall and their slots '
+               'fill the disk. To leave memories out, publish your own schemas or tables by name.'
+        FROM publication p WHERE p.is_whole
+        UNION ALL
+        SELECT 'error', 'partly_published', p.name,
+               format('publication %I has only some of the extension''s tables, rows or changes', p.name),
+               'A subscriber would miss quarantines, erasures or the index. Publish all of the schema agent_memory, or none.'
+        FROM publication p WHERE NOT p.is_whole
+        UNION ALL
+        SELECT 'error', 'subscription_blocked', s.subname::text COLLATE "default",
+               format('row security keeps subscription %I from writing the extension''s tables', s.subname) COLLATE "default",
+               'Give it to a superuser and, from PostgreSQL 16 on, run ALTER SUBSCRIPTION ... SET (run_as_owner).'
+        FROM pg_subscription s JOIN pg_roles owner ON owner.oid = s.subowner
+        WHERE (s.oid = ANY (as_table_owner) OR NOT (owner.rolsuper OR owner.rolbypassrls))
+          AND EXISTS (SELECT FROM pg_subscription_rel r WHERE r.srsubid = s.oid AND r.srrelid = ANY (ours));
+END
+$$;
+
 CREATE FUNCTION agent_memory.check_setup()
 RETURNS SETOF agent_memory.finding LANGUAGE plpgsql ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET jit = off AS $$
@@ -92,6 +129,8 @@ BEGIN
         SELECT * FROM agent_memory._role_findings()
         UNION ALL
         SELECT * FROM agent_memory._table_findings()
+        UNION ALL
+        SELECT * FROM agent_memory._replication_findings()
         UNION ALL
         SELECT 'warning', 'trusted_source', s.name COLLATE "default",
                format('source %s is trusted without review in %s', s.name, coalesce('tenant "' || x.name || '"', 'all tenants'))

@@ -35,7 +35,7 @@ BEGIN
     UPDATE agent_memory.reaper_run r SET
         last_run = started, next_run = coalesce(next, r.next_run), rows_deleted = deleted,
         total_rows_deleted = r.total_rows_deleted + deleted,
-        last_error = CASE WHEN r.last_error_at >= started THEN r.last_error END
+        last_error = CASE WHEN r.last_error_at BETWEEN started AND clock_timestamp() THEN r.last_error END
     WHERE r.singleton IN (SELECT singleton FROM agent_memory.reaper_run FOR UPDATE SKIP LOCKED);
 END
 $$;
@@ -75,5 +75,7 @@ BEGIN
 END
 $$;
 
+-- It has a row even if the table was emptied, so that an alert on last_run still fires.
 CREATE VIEW agent_memory.reaper_status AS
-SELECT last_run, next_run, rows_deleted, total_rows_deleted, last_error, last_error_at FROM agent_memory.reaper_run;
+SELECT last_run, next_run, rows_deleted, total_rows_deleted, last_error, last_error_at
+FROM (SELECT) one LEFT JOIN agent_memory.reaper_run ON true;

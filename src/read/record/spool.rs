@@ -67,7 +67,16 @@ pub fn append(bytes: &[u8]) {
 /// Closes the files that are being appended to.
 pub fn rotate() {
     let mut generation = SPOOL_GENERATION.exclusive();
-    *generation = time::now().max(*generation + 1);
+    let now = time::now();
+    *generation = if now == *generation { now + 1 } else { now };
+}
+
+/// A base backup copies the primary's spool. The primary loads its own and a standby never would, so the copy would keep
+/// the names of subjects that are erased later. Called by the postmaster at its start.
+pub fn discard_on_standby() {
+    if Path::new("standby.signal").exists() {
+        all().into_iter().for_each(SpoolFile::delete);
+    }
 }
 
 pub fn read(name: &str) -> Vec<u8> {
@@ -96,6 +105,15 @@ pub fn of_database(database: u32) -> impl Iterator<Item = SpoolFile> {
 impl SpoolFile {
     pub fn name(self) -> String {
         format!("{}.{}", self.database, self.generation)
+    }
+
+    /// In microseconds. A file from before the clock was set back counts as old, not as young for as long.
+    pub fn age(self) -> i64 {
+        (time::now() - self.generation).abs()
+    }
+
+    pub fn bytes(self) -> u64 {
+        fs::metadata(path(&self.name())).map_or(0, |metadata| metadata.len())
     }
 
     pub fn is_closed(self) -> bool {
