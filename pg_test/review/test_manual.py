@@ -10,8 +10,8 @@ def run(team, page, preamble=""):
 
 def test_review_md(team):
     memory = team.write("refunds go to the card", "tool_output", subject="user-17")
-    queue, approved, watched, _, erased = run(team, "review.md")
-    assert memory.content in queue and str(memory.id) in approved
+    queue, found, approved, watched, _, erased = run(team, "review.md")
+    assert memory.content in queue and memory.content in found and str(memory.id) in approved
     assert "appeared|{remember,approve}" in watched
     assert erased == "1|0|{}\n"
 

@@ -87,6 +87,10 @@ def test_imported_rows_give_a_usual_rate_and_no_alert(team):
     assert team.query("SELECT * FROM agent_memory.alerts") == []
     today(team.agent, 200)
     assert alerts(team, "writer") == [(writer, 200, 5, False)]
+    daily = team.audit("writes_per_day", 14)
+    assert sum(day.writes for day in daily) == 250
+    on_this_day = team.query("SELECT DISTINCT today FROM agent_memory.alerts")
+    assert on_this_day == [(daily[-1].writes,)]
 
 
 def test_a_canary_shows_what_entered_and_left(team):

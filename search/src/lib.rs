@@ -8,6 +8,7 @@ mod bits;
 pub mod filter;
 pub mod flags;
 mod id;
+pub mod lookup;
 pub mod phrase;
 pub mod prompt;
 pub mod rank;

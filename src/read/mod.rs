@@ -3,6 +3,7 @@
 mod by_id;
 mod criteria;
 mod list;
+mod lookup;
 mod prompt;
 mod recall;
 mod recheck;

@@ -164,6 +164,9 @@ impl Visit {
             &[spi::BIGINT],
         );
         static GRANTS: Statement = Statement::new("SELECT agent_memory._tidy_grants()", &[]);
+        // Otherwise the writer that fills the list would have to merge it.
+        static MERGE_PENDING: Statement =
+            Statement::new("SELECT pg_catalog.gin_clean_pending_list('agent_memory.memory_row_search')", &[]);
         let (started, mut deleted, mut served) = (time::now(), 0, Instant::now());
         self.step(|| GRANTS.run(&[]).count);
         let mut tenants = self.step(|| tenant::all(&Snapshot::latest())).unwrap_or_default();
@@ -183,6 +186,7 @@ impl Visit {
                 counts.is_some_and(|counts| counts != (0, 0))
             });
         }
+        self.step(|| MERGE_PENDING.run(&[]).count);
         self.record_run(started, deleted);
     }
 

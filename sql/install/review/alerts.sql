@@ -3,31 +3,36 @@
 -- Usual is the median of the days on which it wrote, in the two weeks before. A newcomer gets the median of its
 -- kind's usual rates or, where all are new, of their last 24 hours.
 
+-- A call counts once, however many messages it stored. An imported row that came with a time of its own counts then, so
+-- that a writer keeps its usual rate. `id` sorts by `at`.
+CREATE VIEW agent_memory._counted_writes AS
+SELECT e.tenant_id, e.id, e.at, e.actor, e.subject, e.source
+FROM agent_memory.write_event e WHERE e.action IN ('remember', 'repeat') AND e.detail -> 'continues_call' IS NULL
+UNION ALL
+SELECT e.tenant_id, e.memory_id, agent_memory._id_time(e.memory_id),
+       (SELECT m.written_by FROM agent_memory.memory_row m WHERE m.tenant_id = e.tenant_id AND m.id = e.memory_id),
+       e.subject, e.source
+FROM agent_memory.write_event e WHERE e.action = 'import' AND agent_memory._id_time(e.memory_id) < e.at - interval '5 minutes';
+
 CREATE VIEW agent_memory.alerts WITH (security_barrier) AS
 WITH written AS (
-    SELECT e.actor, e.subject, e.source, e.at FROM agent_memory.write_event e
-    WHERE e.tenant_id = agent_memory._audited_tenant() AND e.action IN ('remember', 'repeat')
-      AND e.id >= agent_memory._first_id(statement_timestamp() - interval '360 hours')
-    UNION ALL
-    -- An imported row that came with a time of its own counts then, so that a writer keeps its usual rate.
-    SELECT (SELECT m.written_by FROM agent_memory.memory_row m WHERE m.tenant_id = e.tenant_id AND m.id = e.memory_id),
-           e.subject, e.source, agent_memory._id_time(e.memory_id)
-    FROM agent_memory.write_event e
-    WHERE e.tenant_id = agent_memory._audited_tenant() AND e.action = 'import'
-      AND e.memory_id >= agent_memory._first_id(statement_timestamp() - interval '360 hours')
-      AND agent_memory._id_time(e.memory_id) < e.at - interval '5 minutes'),
+    SELECT w.actor, w.subject, w.source, w.at FROM agent_memory._counted_writes w
+    WHERE w.tenant_id = agent_memory._audited_tenant()
+      AND w.id >= agent_memory._first_id(statement_timestamp() - interval '360 hours')),
 counted AS (
     SELECT e.actor, e.subject, e.source, count(*) AS writes, min(e.at) AS first_write,
+           count(*) FILTER (WHERE e.at >= (SELECT date_trunc('day', statement_timestamp(), 'UTC'))) AS today,
            trunc(date_part('epoch', statement_timestamp() - e.at) / 86400) AS days_ago
     FROM written e GROUP BY e.actor, e.subject, e.source, days_ago),
 daily AS (
-    SELECT who.kind, who.name, c.days_ago, sum(c.writes) AS writes, min(c.first_write) AS first_write
+    SELECT who.kind, who.name, c.days_ago, sum(c.writes) AS writes, sum(c.today) AS today, min(c.first_write) AS first_write
     FROM counted c, LATERAL (
         VALUES ('tenant', agent_memory.current_tenant()), ('writer', c.actor), ('subject', c.subject), ('source', c.source)
     ) who (kind, name)
     WHERE who.name IS NOT NULL GROUP BY who.kind, who.name, c.days_ago),
 rate AS (
     SELECT d.kind, d.name, coalesce(sum(d.writes) FILTER (WHERE d.days_ago = 0), 0)::bigint AS writes,
+           sum(d.today)::bigint AS today,
            percentile_cont(0.5) WITHIN GROUP (ORDER BY d.writes) FILTER (WHERE d.days_ago > 0) AS own,
            -- With less than a quarter of a day to go by, a steady writer would seem to have grown fivefold.
            min(d.first_write) > statement_timestamp() - interval '30 hours' AS newcomer
@@ -36,12 +41,12 @@ peers AS (
     SELECT r.kind, coalesce(percentile_disc(0.5) WITHIN GROUP (ORDER BY r.own) FILTER (WHERE NOT r.newcomer),
                             percentile_disc(0.5) WITHIN GROUP (ORDER BY r.writes)) AS usual
     FROM rate r GROUP BY r.kind)
-SELECT r.kind, r.name, r.writes, compared.usual, r.newcomer
+SELECT r.kind, r.name, r.writes, compared.usual, r.newcomer, r.today
 FROM rate r JOIN peers p USING (kind),
      LATERAL (SELECT CASE WHEN r.newcomer THEN greatest(r.own, p.usual) ELSE r.own END) compared (usual)
 WHERE agent_memory._audited_tenant() IS NOT NULL AND r.writes >= 50 AND r.writes > 5 * compared.usual;
 
--- Calls of remember by day in UTC, up to today.
+-- The writes that alerts count, by day in UTC, up to today.
 CREATE FUNCTION agent_memory.writes_per_day(days integer DEFAULT 30, tenant text DEFAULT NULL)
 RETURNS TABLE (day date, writes bigint) LANGUAGE plpgsql STABLE ROWS 30 SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET enable_seqscan = off SET jit = off AS $$
@@ -55,9 +60,8 @@ BEGIN
     END IF;
     FOR ago IN REVERSE days - 1 .. 0 LOOP
         day := statement_timestamp()::date - ago;
-        SELECT count(*) INTO writes FROM agent_memory.write_event e
-        WHERE e.tenant_id = t AND e.id >= agent_memory._first_id(day) AND e.id < agent_memory._first_id(day + 1)
-          AND e.action IN ('remember', 'repeat');
+        SELECT count(*) INTO writes FROM agent_memory._counted_writes w
+        WHERE w.tenant_id = t AND w.id >= agent_memory._first_id(day) AND w.id < agent_memory._first_id(day + 1);
         RETURN NEXT;
     END LOOP;
 END

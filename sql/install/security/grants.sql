@@ -15,7 +15,9 @@ GRANT EXECUTE ON FUNCTION
     agent_memory.review_queue, agent_memory.approve, agent_memory.share, agent_memory.quarantine, agent_memory.restore,
     agent_memory.erase, agent_memory.erase_subject,
     agent_memory.create_canary, agent_memory.check_canaries, agent_memory.accept_canary, agent_memory.drop_canary,
-    agent_memory.exposure, agent_memory.lineage, agent_memory.changes, agent_memory.writes_per_day
+    agent_memory.exposure, agent_memory.lineage, agent_memory.changes, agent_memory.writes_per_day,
+    agent_memory.search_memories, agent_memory.is_reviewer, agent_memory.last_changes, agent_memory.lock_unchanged,
+    agent_memory.unapprove
 TO PUBLIC;
 GRANT SELECT ON
     agent_memory.memories, agent_memory.write_log, agent_memory.recall_log, agent_memory.alerts, agent_memory.canaries
@@ -40,7 +42,8 @@ GRANT SELECT ON agent_memory.reaper_status TO agent_memory_admin, pg_monitor;
 GRANT EXECUTE ON FUNCTION
     agent_memory._audited_tenant, agent_memory._audited_spool, agent_memory._scope_tenant, agent_memory._scope_kind,
     agent_memory._scope_covers, agent_memory._unexpired, agent_memory._id_time, agent_memory._first_id,
-    agent_memory._repeat_hash, agent_memory._refuse_direct_read
+    agent_memory._repeat_hash, agent_memory._refuse_direct_read,
+    agent_memory._state, agent_memory._search_keys
 TO PUBLIC;
 
 -- The imports run as their caller. Their first steps are open to all, so that others are told what they lack.
