@@ -13,7 +13,8 @@ from rules.callers import DAY, let_pass
 
 def test_the_context_is_the_one_given_else_the_logged_one_else_a_new_recall(world):
     ids = world.honest(15)
-    assert world.about(world.report()).context == ids[:10]
+    anyones = world.recall(10, subject="someone else", query="the question")
+    assert world.about(world.report()).context == anyones
     world.recall(3)
     world.write(0.99)
     assert world.about(world.report()).context == ids[:3]

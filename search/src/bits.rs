@@ -36,6 +36,14 @@ impl Bits {
         self.0[at / 64] |= 1 << (at % 64);
     }
 
+    /// Whether it was missing.
+    #[inline]
+    pub fn insert_new(&mut self, at: usize) -> bool {
+        let is_new = !self.contains(at);
+        self.insert(at);
+        is_new
+    }
+
     #[inline]
     pub fn remove(&mut self, at: usize) {
         self.0[at / 64] &= !(1 << (at % 64));

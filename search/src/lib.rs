@@ -9,6 +9,7 @@ pub mod filter;
 pub mod flags;
 mod id;
 pub mod lookup;
+pub mod period;
 pub mod phrase;
 pub mod prompt;
 pub mod rank;

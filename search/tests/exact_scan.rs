@@ -1,8 +1,8 @@
 //! Ranking against an exact scan, over segments of every kind, without a server.
 
-use agent_memory_search::rank::{self, Query, Recheck, Turn};
+use agent_memory_search::rank::{self, Profile, Query, Recheck};
 use agent_memory_search::segment::{Builder, Entry, Memory, Result, Segment, Store, Visitor};
-use agent_memory_search::term::Field;
+use agent_memory_search::term::{self, Field};
 use agent_memory_search::text::{Kind, QueryTerm, Token};
 use agent_memory_search::{Id, vector};
 use rand::prelude::*;
@@ -41,8 +41,8 @@ impl<F: Fn(usize) -> bool> Recheck for Passing<F> {
         entries.iter().map(|entry| self.0(entry.id.micros() as usize)).collect()
     }
 
-    fn turn(&mut self, _: Id) -> Turn {
-        Turn::new(None, "text")
+    fn profile(&mut self, _: Id) -> Profile {
+        Profile::default()
     }
 
     fn around(&mut self, _: Id, _: usize, _: i64) -> [Vec<Id>; 2] {
@@ -90,8 +90,13 @@ impl Shelf {
         let passes = |at: usize| at as u32 % 100 < percent;
         let segments = self.segments();
         let condition = [vec![Field::TIME.ranked(0)..=Field::TIME.ranked(percent - 1)]];
-        let search =
-            Query { words: None, vector: Some(query), conditions: &condition[..usize::from(indexed)], k };
+        let search = Query {
+            words: None,
+            vector: Some(query),
+            periods: &[],
+            conditions: &condition[..usize::from(indexed)],
+            k,
+        };
         let hits = rank::top(self, &mut Passing(passes), segments, &search).unwrap();
 
         let mut exact: Vec<f32> = (0..self.vectors.len())
@@ -146,17 +151,15 @@ fn clusters_are_skipped_only_where_vectors_have_structure() {
 #[test]
 fn keyword_scores_are_the_same_however_large_the_audience() {
     // One in 7 has the first word, one in 1,001 the second. The larger size packs scores and reads postings twice.
-    let words = [7, 1001].map(|every| (every, Field::WORD.exact(&[every as u8])));
-    let query = words.map(|(_, term)| QueryTerm { term, weight: 1.0, is_prefix: false });
+    let words = [7, 1001].map(|every| (every, term::word(&format!("w{every}"))));
+    let query = words.map(|(_, term)| QueryTerm { term, weight: 1.0, is_loose: false, is_code: false });
     let scores = [10_010, 250_250].map(|size: i64| {
         let mut shelf = Shelf::default();
         for first in [0, size] {
             let mut builder = Builder::new(0);
             for at in first..first + size {
-                let word = |(every, term): (i64, _)| Token {
-                    term: if at % every == 0 { term } else { every },
-                    prefix: None,
-                    kind: Kind::Word,
+                let word = |(every, term): (i64, _)| {
+                    Token::new(if at % every == 0 { term } else { every }, Kind::Word)
                 };
                 builder.add(
                     Memory { id: Id::new(at, 0), row: [0; 6], embedding: None, has_session: false },
@@ -167,7 +170,7 @@ fn keyword_scores_are_the_same_however_large_the_audience() {
             shelf.add(builder);
         }
         let (segments, both) = (shelf.segments(), 2 * size as usize / 1001);
-        let search = Query { words: Some(&query), vector: None, conditions: &[], k: both + 1 };
+        let search = Query { words: Some(&query), vector: None, periods: &[], conditions: &[], k: both + 1 };
         let hits = rank::top(&mut shelf, &mut Passing(|_| true), segments, &search).unwrap();
         assert!(hits[..both].iter().all(|hit| hit.id().micros() % 1001 == 0 && hit.score == hits[0].score));
         assert_eq!(hits[both].id().micros(), 2 * size - 7);

@@ -31,6 +31,7 @@ pub fn open(
                 all.push(or_raise_damage(Segment::open(id, &built.header, None)));
             });
         }
+        all[first..].iter_mut().for_each(|segment| segment.shared = audience.owner().is_none());
     }
     all
 }

@@ -5,15 +5,23 @@ use agent_memory_search::text::Stemmer;
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::ffi::{CStr, CString};
 
+/// The languages that write compounds as one word.
+const COMPOUNDING: [&str; 8] =
+    ["danish", "dutch", "estonian", "finnish", "german", "hungarian", "norwegian", "swedish"];
+
 pub struct Snowball {
     /// For words in Cyrillic, and for all others.
     dictionaries: [Oid; 2],
+    closes_compounds: bool,
 }
 
 impl Snowball {
     /// Without a language: Russian or English, by script.
     pub fn new(language: Option<&str>) -> Self {
-        Self { dictionaries: language.map_or(["russian", "english"], |named| [named; 2]).map(dictionary) }
+        Self {
+            dictionaries: language.map_or(["russian", "english"], |named| [named; 2]).map(dictionary),
+            closes_compounds: language.is_some_and(|named| COMPOUNDING.contains(&named)),
+        }
     }
 }
 
@@ -33,6 +41,10 @@ fn dictionary(language: &str) -> Oid {
 }
 
 impl Stemmer for Snowball {
+    fn closes_compounds(&self) -> bool {
+        self.closes_compounds
+    }
+
     fn stem(&mut self, word: &str) -> Option<String> {
         let dictionary =
             self.dictionaries[usize::from(!word.starts_with(|c| ('\u{400}'..='\u{52f}').contains(&c)))];

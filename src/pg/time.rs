@@ -37,6 +37,17 @@ pub fn date(time: Timestamp) -> String {
     format!("{year:04}-{month:02}-{day:02}")
 }
 
+/// The day in the session's time zone, counted from 1970.
+pub fn local_day(time: Timestamp) -> i32 {
+    pgrx::datum::Date::from(to_sql(time)).to_unix_epoch_days()
+}
+
+/// When a day that is counted from 1970 starts in the session's time zone.
+pub fn local_midnight(day: i32) -> Timestamp {
+    let date = pgrx::datum::Date::saturating_from_raw(day + (UNIX_EPOCH / DAY) as i32);
+    SqlTime::from(date).into_inner()
+}
+
 pub fn to_sql(time: Timestamp) -> SqlTime {
     SqlTime::try_from(time).expect("a time that PostgreSQL can hold")
 }

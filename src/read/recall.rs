@@ -13,13 +13,14 @@ use crate::pg::error::invalid;
 use crate::pg::json::Jsonb;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
-use crate::pg::time::SqlTime;
+use crate::pg::time::{self, SqlTime};
 use crate::pg::varlena::Slice;
 use crate::tenant::Tenant;
 use crate::tenant::source::Source;
-use agent_memory_search::Id;
 use agent_memory_search::rank::{self, Hit, Query};
+use agent_memory_search::{Id, period};
 use pgrx::{Array, pg_extern};
+use std::ops::Range;
 use std::rc::Rc;
 
 const MAX_SOURCES: usize = 256;
@@ -33,6 +34,13 @@ struct Question<'a> {
     sources: Option<Array<'a, &'a str>>,
     since: Option<SqlTime>,
     until: Option<SqlTime>,
+}
+
+/// The times that a query names, read in the session's time zone, as the index counts them.
+fn periods(query: &str) -> Vec<Range<i64>> {
+    let start = |day| time::to_unix(time::local_midnight(day));
+    let named = period::named_in(query, time::local_day(time::statement_start()));
+    named.into_iter().map(|days| start(days.start)..start(days.end)).collect()
 }
 
 /// `record` runs before any row is returned.
@@ -67,8 +75,14 @@ fn search(call: Call, question: &Question, scope: &Scope, left_out: Vec<Id>, rec
     };
 
     let words = text.map(|text| index::with_analyzer(&tenant, |analyzer| analyzer.query(text)));
-    let query =
-        Query { words: words.as_deref(), vector: vector.as_deref(), conditions: &criteria.conditions(), k };
+    let periods = text.map(periods).unwrap_or_default();
+    let query = Query {
+        words: words.as_deref(),
+        vector: vector.as_deref(),
+        periods: &periods,
+        conditions: &criteria.conditions(),
+        k,
+    };
     let (storage, memories) = (Storage::open(), Table::read(c"memory_row"));
     let mut reader = storage.reader(tenant.id, &snapshot);
     let segments = index::search::open(&tenant, &Audience::searched_in(scope), &mut reader, &snapshot);

@@ -13,7 +13,7 @@ use crate::pg::table::Table;
 use crate::pg::value::{Tid, Value, values};
 use crate::pg::varlena::Text;
 use agent_memory_search::Id;
-use agent_memory_search::rank::{Recheck, Turn};
+use agent_memory_search::rank::{Profile, Recheck, Role};
 use agent_memory_search::segment::Entry;
 use foldhash::HashMap;
 
@@ -99,9 +99,15 @@ impl Recheck for RowCheck<'_> {
         entries.iter().map(|entry| self.admitted.contains_key(&{ entry.id })).collect()
     }
 
-    fn turn(&mut self, id: Id) -> Turn {
+    fn profile(&mut self, id: Id) -> Profile {
         let row = self.row(id);
-        Turn::new(row.optional::<Text>(c"session").as_deref(), &row.get::<Text>(c"content"))
+        let session = row.optional::<Text>(c"session");
+        let role = if session.is_some() && &*row.get::<Text>(c"source") == "user_message" {
+            Role::Turn { is_outdated: false, newer_facts: Vec::new() }
+        } else {
+            Role::Note
+        };
+        Profile::new(&row.get::<Text>(c"content"), session.as_deref(), row.get(c"created_at"), role)
     }
 
     fn around(&mut self, id: Id, reach: usize, micros: i64) -> [Vec<Id>; 2] {

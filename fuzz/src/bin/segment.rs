@@ -2,7 +2,7 @@
 #![no_main]
 
 use agent_memory_fuzz::analyzer;
-use agent_memory_search::rank::{Query, Recheck, Turn, top};
+use agent_memory_search::rank::{Profile, Query, Recheck, Role, top};
 use agent_memory_search::segment::{Builder, Entry, Memory, Result, Segment, Store, Visitor};
 use agent_memory_search::{Id, term, vector};
 use std::sync::LazyLock;
@@ -37,8 +37,8 @@ impl Recheck for Everything {
         vec![true; entries.len()]
     }
 
-    fn turn(&mut self, _id: Id) -> Turn {
-        Turn::new(Some("one session"), "Why?")
+    fn profile(&mut self, id: Id) -> Profile {
+        Profile::new("Why?", Some("one session"), id.micros(), Role::Note)
     }
 
     fn around(&mut self, id: Id, _reach: usize, _micros: i64) -> [Vec<Id>; 2] {
@@ -94,7 +94,14 @@ libfuzzer_sys::fuzz_target!(|damage: Damage| {
     for (words, vector) in
         [(Some(&words[..]), None), (None, Some(&vector[..])), (Some(&words), Some(&vector))]
     {
-        let query = Query { words, vector, conditions: if which < 128 { &[] } else { &narrow }, k: 3 };
+        let periods = [0..1 << 42, 9 << 40..12 << 40];
+        let query = Query {
+            words,
+            vector,
+            periods: &periods,
+            conditions: if which < 128 { &[] } else { &narrow },
+            k: 3,
+        };
         let hits = Segment::open(1, &stored.header, removals)
             .and_then(|segment| top(&mut stored, &mut Everything, vec![segment], &query));
         if cut.is_none() && overwrites.is_empty() && removals.is_none() {

@@ -1,8 +1,10 @@
-//! Any text can be tokenised, flagged and put in a prompt block, and finds itself.
+//! Any text can be tokenised, flagged, read for dates and put in a prompt block, and finds itself.
 #![no_main]
 
 use agent_memory_search::flags::flags;
+use agent_memory_search::period;
 use agent_memory_search::prompt::{Block, Entry};
+use agent_memory_search::rank::{Profile, Role};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut analyzer = agent_memory_fuzz::analyzer();
@@ -15,6 +17,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     );
 
     flags(text, &["deploy"]);
+    period::named_in(text, 20_000);
+    Profile::new(text, None, 0, Role::Note);
 
     let block = |text| {
         let mut block = Block::default();

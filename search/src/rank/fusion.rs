@@ -1,20 +1,20 @@
 //! One score from BM25 and the cosine. Its weights are fixed before the scan, so the scan can bound it.
 //!
-//! With m the audience's mean vector, a hybrid score is
-//! `bm25 / best bm25 + VECTOR · (q - CENTRING · m)·(x - m) / spread`. The spread makes it the same for a model
-//! whose vectors lie in a narrow cone as for one whose do not.
+//! With m the audience's mean vector, a hybrid score is `bm25 / scale + VECTOR · (q - m)·(x - m) / spread`.
+//! Centring takes out what all memories have in common. The spread makes it the same for a model whose vectors lie
+//! in a narrow cone as for one whose do not.
 
 use super::{Part, Query};
 use crate::segment::{Entry, Result, Store};
 use crate::vector::rotation::Rotation;
 use crate::vector::{add_scaled, dot};
 
-const VECTOR: f32 = 1.5;
-const CENTRING: f32 = 0.5;
+const VECTOR: f32 = 1.8;
 
 pub struct Fusion<'a> {
+    pub has_words: bool,
     pub vector: Option<&'a [f32]>,
-    /// What vectors are measured along: the query, less part of the mean in hybrid recall.
+    /// What vectors are measured along: the query, less the mean in hybrid recall.
     pub direction: Vec<f32>,
     pub rotated: Vec<f32>,
     per_keyword: f32,
@@ -25,8 +25,10 @@ pub struct Fusion<'a> {
 }
 
 impl<'a> Fusion<'a> {
-    pub fn new(store: &mut dyn Store, parts: &[Part], query: &Query<'a>) -> Result<Self> {
+    /// `scale` is that of the keyword scores.
+    pub fn new(store: &mut dyn Store, parts: &[Part], query: &Query<'a>, scale: f32) -> Result<Self> {
         let mut fusion = Self {
+            has_words: query.words.is_some(),
             vector: query.vector,
             direction: query.vector.unwrap_or_default().to_vec(),
             rotated: Vec::new(),
@@ -40,11 +42,10 @@ impl<'a> Fusion<'a> {
             let mean = mean(store, parts, vector.len())?;
             let square = dot(&mean, &mean);
             let spread = ((1.0 - 2.0 * dot(vector, &mean) + square) * (1.0 - square)).max(1e-4).sqrt();
-            let best = parts.iter().map(|part| part.keyword.best).fold(0.0, f32::max);
-            add_scaled(&mut fusion.direction, &mean, -CENTRING);
+            add_scaled(&mut fusion.direction, &mean, -1.0);
             fusion.mean_along = dot(&fusion.direction, &mean);
             fusion.per_cosine = VECTOR / spread;
-            fusion.per_keyword = if best > 0.0 { best.recip() } else { 0.0 };
+            fusion.per_keyword = if scale > 0.0 { scale.recip() } else { 0.0 };
             fusion.mean = mean;
         }
         fusion.rotated = Rotation::of(vector.len()).apply(&fusion.direction);

@@ -1,32 +1,49 @@
 //! Rule 8: the best k memories of an audience that the caller may see.
 
 mod bm25;
+mod context;
+mod embeddings;
 mod fusion;
-mod neighbours;
 mod newest;
+mod order;
 mod page;
+mod pool;
 mod probe;
+mod profile;
 mod scan;
 mod scores;
 mod stream;
+mod wording;
 
 use crate::filter::Condition;
 use crate::segment::{Entry, Result, Segment, Store};
 use crate::text::QueryTerm;
 use crate::{Bits, Id};
-use foldhash::HashSet;
+use bm25::Matches;
+use embeddings::Embeddings;
 use fusion::Fusion;
+use order::{Candidate, Chosen, Order};
+use pool::Pool;
 use scores::Scores;
 use std::ops::Range;
-use stream::Stream;
 
-pub use neighbours::Turn;
 pub use newest::newest;
+pub use profile::{Profile, Role};
+
+/// How many memories beyond the k wanted are candidates for a place.
+const SPARE_FOR_KEYWORD: usize = 5;
+const SPARE_FOR_HYBRID: usize = 14;
+/// Smaller k share the candidates of this one, so the best few are the same however few are asked for.
+const USUAL_K: usize = 10;
+/// If repeats waste places, the candidates are made this many times as many, once.
+const SECOND_TRY: usize = 4;
 
 pub struct Query<'a> {
     pub words: Option<&'a [QueryTerm]>,
     /// Of length 1.
     pub vector: Option<&'a [f32]>,
+    /// The times that the question names, in microseconds since 1970. They favour memories, and exclude none.
+    pub periods: &'a [Range<i64>],
     /// Narrow the search down. `Recheck` still decides.
     pub conditions: &'a [Condition],
     pub k: usize,
@@ -38,9 +55,9 @@ pub trait Recheck {
     fn admit(&mut self, entries: &[Entry]) -> Vec<bool>;
 
     /// Of an admitted memory.
-    fn turn(&mut self, id: Id) -> Turn;
+    fn profile(&mut self, id: Id) -> Profile;
 
-    /// Up to `reach` memories before an admitted one in its session, and after it, nearest first.
+    /// Up to `reach` memories before an admitted one in its session, and after it, nearest first, but no facts.
     /// They are likely to have been written within `micros` of it.
     fn around(&mut self, id: Id, reach: usize, micros: i64) -> [Vec<Id>; 2];
 }
@@ -49,6 +66,9 @@ pub trait Recheck {
 pub struct Hit {
     pub score: f32,
     pub similarity: Option<f32>,
+    /// What its words and its time earn.
+    keyword: f32,
+    is_shared: bool,
     entry: Entry,
     place: Place,
 }
@@ -59,7 +79,7 @@ impl Hit {
     }
 }
 
-/// A segment, counted from the oldest, and an ordinal in it.
+/// A segment, counted from the oldest shared one to the subject's newest, and an ordinal in it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Place(u32);
 
@@ -79,8 +99,9 @@ impl Part {
         for condition in conditions {
             let mut meeting = Bits::none(segment.memories());
             for terms in condition.iter().filter(|terms| !terms.is_empty()) {
-                segment
-                    .postings(store, terms, |run| run.iter().for_each(|one| meeting.insert(one.ordinal())))?;
+                segment.postings(store, terms, |_, run| {
+                    run.iter().for_each(|one| meeting.insert(one.ordinal()))
+                })?;
             }
             if let Some(so_far) = &allowed {
                 meeting.keep(so_far);
@@ -117,56 +138,55 @@ pub fn top(
     query: &Query,
 ) -> Result<Vec<Hit>> {
     let mut parts = parts(store, segments, query.conditions)?;
-    if let Some(words) = query.words {
-        bm25::score(store, &mut parts, words)?;
+    let matches = bm25::score(store, &mut parts, query)?;
+    let fusion = Fusion::new(store, &parts, query, matches.scale())?;
+    if query.words.is_none() {
+        let mut pool = Pool::new(parts, &fusion, rows, query.k);
+        pool.fill(store, query.k)?;
+        pool.hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(b.id().cmp(&a.id())));
+        pool.hits.truncate(query.k);
+        return Ok(pool.hits);
     }
-    let fusion = Fusion::new(store, &parts, query)?;
-    let wanted = if fusion.is_hybrid() { neighbours::pool_size(query.k) } else { query.k };
-    let mut stream = Stream::new(parts, &fusion, wanted);
 
-    let mut rechecked = Rechecked { rows, admitted: HashSet::default() };
-    let (mut hits, mut batch, mut asked) = (Vec::new(), wanted, 0);
-    while hits.len() < wanted {
-        let proposed = stream.take(store, batch)?;
-        let exhausted = proposed.len() < batch;
-        asked += proposed.len();
-        hits.extend(rechecked.admit(proposed));
-        if exhausted {
-            break;
-        }
-        // A few misses cost a few more rows. A run of them doubles the batch, up to a size that is cheap to hold.
-        let missed = asked - hits.len();
-        batch = (wanted.saturating_sub(hits.len()) + missed / 2).clamp(1, wanted.max(256));
+    let size = query.k.max(USUAL_K) + if fusion.is_hybrid() { SPARE_FOR_HYBRID } else { SPARE_FOR_KEYWORD };
+    let mut pool = Pool::new(parts, &fusion, rows, size);
+    let has_more = pool.fill(store, size)?;
+    let chosen = choose(store, &mut pool, &matches, query.k)?;
+    if !(chosen.has_waste && has_more) {
+        return Ok(chosen.hits);
     }
-    hits.truncate(wanted);
-    if fusion.is_hybrid() {
-        hits = neighbours::spread(store, &mut rechecked, stream.parts(), &fusion, hits, query.k)?;
-    }
-    best_first(&mut hits);
-    hits.truncate(query.k);
-    Ok(hits)
+    pool.fill(store, size * SECOND_TRY)?;
+    Ok(choose(store, &mut pool, &matches, query.k)?.hits)
 }
 
-fn best_first(hits: &mut [Hit]) {
-    hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(b.id().cmp(&a.id())));
-}
-
-struct Rechecked<'a> {
-    rows: &'a mut dyn Recheck,
-    /// A memory has two entries for a moment after it is restored or given another embedding.
-    admitted: HashSet<Id>,
-}
-
-impl Rechecked<'_> {
-    fn admit(&mut self, mut hits: Vec<Hit>) -> Vec<Hit> {
-        let mut verdicts = self.rows.admit(&hits.iter().map(|hit| hit.entry).collect::<Vec<_>>()).into_iter();
-        hits.retain(|hit| verdicts.next() == Some(true) && self.admitted.insert(hit.id()));
-        hits
+/// The best k of a pool, and of the memories that belong beside them.
+fn choose(store: &mut dyn Store, pool: &mut Pool, matches: &Matches, k: usize) -> Result<Chosen> {
+    fn read_new(pool: &mut Pool, profiles: &mut Vec<Profile>) {
+        profiles.extend(pool.hits[profiles.len()..].iter().map(|hit| pool.rows.profile(hit.id())));
     }
+    let (fusion, keeps_own_places, mut profiles) = (pool.fusion, pool.is_mostly_shared(), Vec::new());
+    if keeps_own_places {
+        pool.fill_own(store, order::own_places(k.max(USUAL_K)))?;
+    }
+    read_new(pool, &mut profiles);
+    let mut embeddings = fusion.is_hybrid().then(|| Embeddings::new(&fusion.mean));
+    let surroundings =
+        embeddings.as_mut().map(|embeddings| context::gather(store, pool, &profiles, embeddings));
+    read_new(pool, &mut profiles);
+    pool.include(store, profiles.iter().flat_map(Profile::newer_facts).copied().collect())?;
+    read_new(pool, &mut profiles);
+
+    let mut candidates: Vec<_> =
+        pool.hits.iter().zip(&profiles).map(|(hit, profile)| Candidate::new(*hit, profile)).collect();
+    if let Some(surroundings) = surroundings.transpose()? {
+        let gains = context::gains(store, pool, &profiles, matches, &surroundings)?;
+        candidates.iter_mut().zip(gains).for_each(|(candidate, gain)| candidate.hit.score += gain);
+    }
+    Ok(Order { store, embeddings: embeddings.as_mut(), keeps_own_places }.choose(candidates, k))
 }
 
 fn parts(store: &mut dyn Store, mut segments: Vec<Segment>, conditions: &[Condition]) -> Result<Vec<Part>> {
-    segments.sort_by_key(|segment| segment.head.newest);
+    segments.sort_by_key(|segment| (!segment.shared, segment.head.newest));
     let mut parts = Vec::with_capacity(segments.len());
     let mut first = 0;
     for segment in segments {

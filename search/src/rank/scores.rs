@@ -11,17 +11,16 @@ pub struct Scores {
     values: Vec<f32>,
     /// Empty unless packed. For each group, its lanes that have a value, and where the first of them is.
     packed: Vec<(u16, u32)>,
-    pub best: f32,
 }
 
 impl Scores {
     pub fn whole(values: Vec<f32>) -> Self {
-        Self { best: largest(&values), values, packed: Vec::new() }
+        Self { values, packed: Vec::new() }
     }
 
     /// Slower to read, but it takes room only for the memories that match. Leaves `all` as zeros.
     pub fn packed(all: &mut [f32]) -> Self {
-        let (mut values, best) = (Vec::new(), largest(all));
+        let mut values = Vec::new();
         let pack = |group: &mut [f32; GROUP]| {
             let (lanes, first) = (reaching(group, f32::MIN_POSITIVE), values.len() as u32);
             values.extend(ones(lanes).map(|lane| std::mem::take(&mut group[lane])));
@@ -29,7 +28,7 @@ impl Scores {
         };
         let packed = all.as_chunks_mut().0.iter_mut().map(pack).collect();
         values.shrink_to_fit();
-        Self { values, packed, best }
+        Self { values, packed }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -60,7 +59,7 @@ pub fn reaching(values: &[f32; GROUP], floor: f32) -> u16 {
 
 vectorised! {
     /// Of scores that are not negative.
-    fn largest(scores: &[f32]) -> f32 {
+    pub fn largest(scores: &[f32]) -> f32 {
         f32::from_bits(scores.iter().fold(0, |largest, score| score.to_bits().max(largest)))
     }
 }

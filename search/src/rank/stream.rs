@@ -8,6 +8,7 @@ use crate::segment::{Entry, Result, Store};
 use crate::vector::{cosine, dot};
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 /// Fetching a few embeddings together hides the wait for memory.
 const BATCH: usize = 8;
@@ -36,7 +37,8 @@ impl PartialEq for Scored {
 impl Eq for Scored {}
 
 pub struct Stream<'a> {
-    parts: Vec<Part>,
+    /// Which of the audience's parts it reads.
+    parts: Range<usize>,
     fusion: &'a Fusion<'a>,
     depth: usize,
     /// The last pass's candidates.
@@ -49,7 +51,7 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(parts: Vec<Part>, fusion: &'a Fusion<'a>, wanted: usize) -> Self {
+    pub fn new(parts: Range<usize>, fusion: &'a Fusion<'a>, wanted: usize) -> Self {
         // A little deeper than wanted, so that a hidden memory or two cost no second pass.
         let depth = wanted + 2;
         Self {
@@ -63,52 +65,67 @@ impl<'a> Stream<'a> {
         }
     }
 
-    pub fn parts(&self) -> &[Part] {
-        &self.parts
-    }
-
-    /// The next `count`, or all that are left.
-    pub fn take(&mut self, store: &mut dyn Store, count: usize) -> Result<Vec<Hit>> {
-        let mut hits = Vec::with_capacity(count);
-        while hits.len() < count {
+    /// The key of the next, which is then on top of `scored`.
+    fn peek(&mut self, store: &mut dyn Store, parts: &mut [Part]) -> Result<Option<Key>> {
+        let parts = &mut parts[self.parts.clone()];
+        loop {
             let unscored = self.waiting.peek().map(|(bound, _)| *bound).or(self.floor);
-            if unscored.is_some_and(|bound| self.scored.peek().is_some_and(|best| best.0 >= bound)) {
-                hits.extend(self.scored.pop().map(|best| best.1));
+            let best = self.scored.peek().map(|best| best.0);
+            if unscored.is_some() && best >= unscored {
+                return Ok(best);
             } else if !self.waiting.is_empty() {
-                self.rescore(store)?;
+                self.rescore(store, parts)?;
             } else if self.floor == Some(Key::LOWEST) {
-                break;
+                return Ok(None);
             } else {
-                self.pass(store)?;
+                self.pass(store, parts)?;
             }
         }
-        Ok(hits)
     }
 
-    fn pass(&mut self, store: &mut dyn Store) -> Result<()> {
+    fn pass(&mut self, store: &mut dyn Store, parts: &mut [Part]) -> Result<()> {
         for candidate in &self.candidates {
-            let (at, ordinal) = locate(&self.parts, candidate.bound.place());
-            let part = &mut self.parts[at];
+            let (at, ordinal) = locate(parts, candidate.bound.place());
+            let part = &mut parts[at];
             part.allowed.get_or_insert_with(|| Bits::all(part.segment.memories())).remove(ordinal);
         }
-        let page = scan::pass(store, &self.parts, self.fusion, self.depth)?;
+        let page = scan::pass(store, parts, self.fusion, self.depth)?;
         self.depth = (self.depth * 8).min(DEEPEST);
         (self.candidates, self.floor) = (page.candidates, Some(page.floor));
         self.waiting = self.candidates.iter().map(|candidate| candidate.bound).zip(0..).collect();
         Ok(())
     }
 
-    fn rescore(&mut self, store: &mut dyn Store) -> Result<()> {
+    fn rescore(&mut self, store: &mut dyn Store, parts: &[Part]) -> Result<()> {
         let best = std::iter::from_fn(|| self.waiting.pop()).take(if self.fusion.vector.is_some() {
             BATCH
         } else {
             1
         });
         let batch = best.map(|(bound, at)| (bound.place(), self.candidates[at].entry));
-        let hits = score(store, &self.parts, self.fusion, batch)?;
+        let hits = score(store, parts, self.fusion, batch)?;
         self.scored.extend(hits.into_iter().map(|hit| Scored(Key::new(hit.score, hit.place), hit)));
         Ok(())
     }
+}
+
+/// The next `count` of these streams together, or all that are left.
+pub fn take(
+    store: &mut dyn Store,
+    parts: &mut [Part],
+    streams: &mut [Stream],
+    count: usize,
+) -> Result<Vec<Hit>> {
+    let mut hits = Vec::with_capacity(count);
+    while hits.len() < count {
+        let mut best = None;
+        for (at, stream) in streams.iter_mut().enumerate() {
+            best = best.max(stream.peek(store, parts)?.map(|key| (key, at)));
+        }
+        let Some((_, at)) = best else { break };
+        hits.extend(streams[at].scored.pop().map(|best| best.1));
+    }
+    Ok(hits)
 }
 
 /// Exact scores, leaving out the memories that have neither a word of the query nor an embedding.
@@ -126,16 +143,22 @@ pub fn score(
             embedded.push(hits.len());
             entries.push(entry);
         }
-        hits.push(Hit { score: parts[at].keyword.of(ordinal), similarity: None, entry, place });
+        let (keyword, is_shared) = (parts[at].keyword.of(ordinal), parts[at].segment.shared);
+        hits.push(Hit {
+            score: fusion.score(keyword, None),
+            similarity: None,
+            keyword,
+            is_shared,
+            entry,
+            place,
+        });
     }
-    let keywords: Vec<f32> = embedded.iter().map(|at| hits[*at].score).collect();
-    hits.iter_mut().for_each(|hit| hit.score = fusion.score(hit.score, None));
     if let Some(query) = fusion.vector {
         store.vectors(&entries, &mut |at, vector| {
             let similarity = cosine(query, vector);
             let along = if fusion.is_hybrid() { dot(&fusion.direction, vector) } else { similarity };
             let hit = &mut hits[embedded[at]];
-            (hit.score, hit.similarity) = (fusion.score(keywords[at], Some(along)), Some(similarity));
+            (hit.score, hit.similarity) = (fusion.score(hit.keyword, Some(along)), Some(similarity));
         });
     }
     hits.retain(|hit| hit.score > 0.0 || hit.similarity.is_some());

@@ -5,7 +5,7 @@ use super::postings::{self, Occurrence};
 use super::{Store, merge};
 use crate::Id;
 use crate::term::{self, Term};
-use crate::text::{Kind, Token};
+use crate::text::Token;
 use crate::vector::cluster::{self, Directions};
 use crate::vector::kernel::GROUP;
 use crate::vector::rotation::{Rotation, padded};
@@ -58,9 +58,8 @@ impl Builder {
 
     /// `labels` are the terms that filters look for.
     pub fn add(&mut self, memory: Memory, tokens: &[Token], labels: &[Term]) {
-        let words = tokens.iter().filter(|token| token.kind != Kind::Stop).count();
+        let words = tokens.iter().filter(|token| token.kind.adds_length()).count();
         let mut terms: Vec<Term> = tokens.iter().map(|token| token.term).collect();
-        terms.extend(tokens.iter().filter_map(|token| token.prefix));
         terms.extend(labels);
         terms.extend(memory.has_session.then(|| term::id(memory.id)));
         terms.sort_unstable();

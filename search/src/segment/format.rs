@@ -1,4 +1,4 @@
-//! The layout of a segment, version 1. Nothing in it needs alignment.
+//! The layout of a segment, version 2. Nothing in it needs alignment.
 //!
 //! ```text
 //! header          Head, the mean vector (if coded), then Inline + bytes for each block (if inline)
@@ -14,7 +14,7 @@ use crate::vector::kernel::GROUP;
 use crate::vector::rotation::padded;
 use bytemuck::{Pod, Zeroable};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// What a row can hold, beside its key, without leaving an 8 kB page.
 pub const BLOCK_BYTES: usize = 8096;
 pub const INLINE_BYTES: usize = 7700;

@@ -41,13 +41,19 @@ pub fn write(mut occurrences: Vec<Occurrence>, mut emit: impl FnMut(i64, Vec<u8>
     }
 }
 
-/// The block's postings for a range of terms.
-pub fn read<'a>(mut block: &'a [u8], range: &Terms) -> Result<&'a [Posting]> {
+/// Shows the block's postings for each term in a range.
+pub fn read(
+    mut block: &[u8],
+    range: &Terms,
+    mut visit: impl FnMut(Term, &[Posting]) -> Result<()>,
+) -> Result<()> {
     let count = take_one::<Unaligned<u32>>(&mut block)?.0 as usize;
     let terms = take::<Unaligned<Term>>(&mut block, count)?;
     let ends = take::<Unaligned<u16>>(&mut block, count)?;
     let start_of = |term: usize| term.checked_sub(1).map_or(0, |before| usize::from(ends[before].0));
+    let postings = take::<Posting>(&mut block, start_of(count))?;
     let first = terms.partition_point(|term| { term.0 } < *range.start());
-    let after = first + terms[first..].iter().take_while(|term| { term.0 } <= *range.end()).count();
-    take(&mut block, start_of(after))?.get(start_of(first)..).ok_or(Corrupt("postings overlap"))
+    (first..count).take_while(|at| { terms[*at].0 } <= *range.end()).try_for_each(|at| {
+        visit(terms[at].0, postings.get(start_of(at)..start_of(at + 1)).ok_or(Corrupt("postings overlap"))?)
+    })
 }

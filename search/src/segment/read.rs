@@ -2,7 +2,7 @@
 
 use super::format::*;
 use super::{Corrupt, Result, Store, Visitor, postings};
-use crate::term::Terms;
+use crate::term::{Term, Terms};
 use crate::vector::MAX_DIMENSIONS;
 use crate::vector::code::group_bytes;
 use crate::vector::kernel::GROUP;
@@ -16,6 +16,8 @@ pub struct Segment {
     pub(crate) mean: Vec<f32>,
     inline: Vec<u8>,
     pub removals: Option<Bits>,
+    /// It holds the memories that all subjects share.
+    pub shared: bool,
 }
 
 pub(crate) struct EntryBlock<'a> {
@@ -41,7 +43,14 @@ impl Segment {
         let mean =
             take::<Unaligned<f32>>(&mut header, if head.coded == 0 { 0 } else { head.dimensions as usize })?;
         let removals = removals.map(|bytes| Bits::from_bytes(memories, bytes));
-        Ok(Self { id, head, mean: mean.iter().map(|v| v.0).collect(), inline: header.to_vec(), removals })
+        Ok(Self {
+            id,
+            head,
+            mean: mean.iter().map(|v| v.0).collect(),
+            inline: header.to_vec(),
+            removals,
+            shared: false,
+        })
     }
 
     pub fn memories(&self) -> usize {
@@ -141,19 +150,21 @@ impl Segment {
         Ok(found)
     }
 
-    /// Shows the postings of a range of terms, in runs. Their ordinals are in range.
+    /// Shows the postings of a range of terms, in runs of one term each. Their ordinals are in range.
     pub fn postings(
         &self,
         store: &mut dyn Store,
         terms: &Terms,
-        mut visit: impl FnMut(&[Posting]),
+        mut visit: impl FnMut(Term, &[Posting]),
     ) -> Result<()> {
         self.blocks(store, *terms.start(), &mut |last_term, block| {
-            let postings = postings::read(block, terms)?;
-            if postings.iter().map(|posting| posting.ordinal()).max() >= Some(self.memories()) {
-                return Err(Corrupt("a posting is out of range"));
-            }
-            visit(postings);
+            postings::read(block, terms, |term, postings| {
+                if postings.iter().map(|posting| posting.ordinal()).max() >= Some(self.memories()) {
+                    return Err(Corrupt("a posting is out of range"));
+                }
+                visit(term, postings);
+                Ok(())
+            })?;
             Ok(last_term <= *terms.end())
         })
     }
