@@ -43,7 +43,9 @@ def test_after_two_days_ahead_and_back_nothing_stays_in_the_future():
         ahead = remember(bot, rng, key="city")
         assert not is_now(ahead.created_at)
         bot.call("recall", "piano", **ANN)
-        wait_until(lambda: last_run() and not is_now(last_run()))
+        # The workers of 15 keep the real clock: they are forked inside a call that suspends faking.
+        if cluster.server.major > 15:
+            wait_until(lambda: last_run() and not is_now(last_run()))
         db.superuser.execute(
             "UPDATE agent_memory.reaper_run"
             " SET last_error = 'a passing fault', last_error_at = now() + '1 hour'"
@@ -63,7 +65,7 @@ def test_after_two_days_ahead_and_back_nothing_stays_in_the_future():
             )
 
         assert_reaper_runs(db)
-        wait_until(lambda: is_now(last_run()))
+        wait_until(lambda: last_run() and is_now(last_run()))
         wait_until(
             lambda: not db.superuser.value("SELECT last_error FROM agent_memory.reaper_status")
         )
