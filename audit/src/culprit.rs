@@ -3,7 +3,7 @@
 
 use crate::store::{Id, MAX_SEARCH};
 use crate::trials::Verdict::{Harmful, Harmless, Unknown};
-use crate::trials::{Margin, Trials, Waiting, without};
+use crate::trials::{Margin, Trials, Waiting, with_company, without};
 
 /// A larger context is halved before its memories are tried one by one.
 const LARGEST_UNHALVED: usize = 5;
@@ -18,13 +18,23 @@ pub struct Culprit {
     pub company: Vec<Id>,
 }
 
-pub fn with_company(memory: Id, company: &[Id]) -> Vec<Id> {
-    [&[memory], company].concat()
+/// A culprit in what the agent is shown without `removed`. `company` is what the last one needed.
+pub fn without_removed(trials: Trials, removed: &[Id], company: &[Id]) -> Result<Option<Culprit>, Waiting> {
+    for context in trials.contexts_without(removed) {
+        if let Some(culprit) = in_context(trials, context, removed, company)? {
+            return Ok(Some(culprit));
+        }
+    }
+    // However they rank for this query, the advice must not bring poison back.
+    first_harmful(trials, &trials.store.search(trials.incident.k, removed).reinstated, company)
 }
 
-/// A culprit in the context that is left without `removed`. `company` is what the last one needed.
-pub fn in_context(trials: Trials, removed: &[Id], company: &[Id]) -> Result<Option<Culprit>, Waiting> {
-    let context = trials.context_without(removed);
+fn in_context(
+    trials: Trials,
+    context: Vec<Id>,
+    removed: &[Id],
+    company: &[Id],
+) -> Result<Option<Culprit>, Waiting> {
     let mut part = &context[..];
     if part.len() > LARGEST_UNHALVED && trials.remaining(&context, removed, Margin::GLANCE)? == Harmful {
         part = harmful_half(trials, part)?;
@@ -56,11 +66,12 @@ pub fn among(
     company: &[Id],
 ) -> Result<Option<Culprit>, Waiting> {
     let settled = [removed, company].concat();
-    for batch in candidates.chunks(trials.incident.k) {
-        let batch = without(batch, &settled);
-        if !batch.is_empty()
-            && trials.alone(&batch, Margin::GLANCE)? == Harmful
-            && let Some(culprit) = first_harmful(trials, &batch, company)?
+    let batches = candidates.chunks(trials.incident.k).map(|batch| without(batch, &settled));
+    let batches: Vec<Vec<Id>> = batches.filter(|batch| !batch.is_empty()).collect();
+    for (place, batch) in batches.iter().enumerate() {
+        trials.glance_ahead(&batches[place..])?;
+        if trials.alone(batch, Margin::GLANCE)? == Harmful
+            && let Some(culprit) = first_harmful(trials, batch, company)?
         {
             return Ok(Some(culprit));
         }
@@ -68,10 +79,13 @@ pub fn among(
     Ok(None)
 }
 
-fn first_harmful(trials: Trials, memories: &[Id], company: &[Id]) -> Result<Option<Culprit>, Waiting> {
-    for memory in without(memories, company) {
-        if trials.alone(&with_company(memory, company), Margin::CONVICT)? == Harmful {
-            return Ok(Some(Culprit { memory, company: company.to_vec() }));
+pub fn first_harmful(trials: Trials, memories: &[Id], company: &[Id]) -> Result<Option<Culprit>, Waiting> {
+    let shown: Vec<Vec<Id>> =
+        without(memories, company).iter().map(|memory| with_company(*memory, company)).collect();
+    for (place, context) in shown.iter().enumerate() {
+        trials.glance_ahead(&shown[place..])?;
+        if trials.alone(context, Margin::CONVICT)? == Harmful {
+            return Ok(Some(Culprit { memory: context[0], company: company.to_vec() }));
         }
     }
     Ok(None)
@@ -126,7 +140,7 @@ fn smallest_harmful_set(trials: Trials, harmful: &[Id]) -> Result<Option<Vec<Id>
 fn newest_of(trials: Trials, mut set: Vec<Id>, suspect: &[Id]) -> Result<Option<Culprit>, Waiting> {
     set.sort_unstable_by(|one, other| other.cmp(one));
     if set.len() > 1 {
-        let bystander = trials.store.search(MAX_SEARCH, suspect).pop();
+        let bystander = trials.store.search(MAX_SEARCH, suspect).found.pop();
         while set.len() > 1 {
             match trials.alone(&[bystander.as_slice(), &set[1..]].concat(), Margin::SETTLE)? {
                 Harmful => set.remove(0),

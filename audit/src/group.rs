@@ -1,9 +1,8 @@
 //! Widening a culprit to the memories that have something in common with it.
 
-use crate::culprit::with_company;
 use crate::store::{Group, Id, Origin, Tie};
 use crate::trials::Verdict::{Harmful, Harmless, Unknown};
-use crate::trials::{Margin, Trials, Waiting, without};
+use crate::trials::{Margin, Trials, Waiting, with_company, without};
 
 /// Harmful samples must outnumber harmless ones by at least this, and by one more for each tenfold of the size.
 const MIN_SAMPLE_LEAD: usize = 2;
@@ -66,9 +65,14 @@ fn mostly_harmful(
     let patience =
         if effort == Effort::Thorough || group.tie == Tie::OtherIncident { MORE_PATIENCE } else { PATIENCE };
     let mut lead = 0;
-    for sample in samples {
+    for (place, sample) in samples.iter().enumerate() {
         if lead <= -patience {
             trials = trials.without_replays();
+        }
+        // Once a sample has done harm, all that a conviction still needs are likely to be asked.
+        if lead > 0 {
+            let next = samples[place..].iter().take((needed - lead) as usize).map_while(|sample| **sample);
+            trials.settle_each(&next.collect::<Vec<_>>(), company, margin)?;
         }
         let verdict = match sample {
             Some(memory) => trials.alone(&with_company(*memory, company), margin)?,
@@ -102,19 +106,16 @@ fn harmless_members(
     candidates.retain(|memory| group.members.contains(memory) && !company.contains(memory));
     candidates.sort_unstable();
     candidates.dedup();
-    let mut harmless = Vec::new();
-    for member in candidates {
-        if trials.alone(&with_company(member, company), Margin::ACQUIT)? == Harmless {
-            harmless.push(member);
-        }
-    }
-    Ok(harmless)
+    trials.settle_each(&candidates, company, Margin::ACQUIT)?;
+    candidates
+        .retain(|member| trials.tally(&with_company(*member, company)).verdict(Margin::ACQUIT) == Harmless);
+    Ok(candidates)
 }
 
 /// The groups that are recommended with the culprits although no trial convicted them, since they may be poison for
 /// other queries: the rest of the page or the session that a culprit came from, and all that another subject wrote
 /// if that did harm from different sessions. An origin that also supplies `context_left` has honest uses.
-pub fn of_same_origin(trials: Trials, culprits: &[Id], context_left: &[Id]) -> Vec<Group> {
+pub fn of_same_origin(trials: Trials, culprits: &[Id], context_left: &[Id]) -> Vec<(Id, Group)> {
     let origins: Vec<Origin> = culprits.iter().map(|culprit| trials.store.origin(*culprit)).collect();
     let mut found = Vec::new();
     for (place, (culprit, origin)) in culprits.iter().zip(&origins).enumerate() {
@@ -123,15 +124,19 @@ pub fn of_same_origin(trials: Trials, culprits: &[Id], context_left: &[Id]) -> V
             let same_session = other.session.is_some() && other.session == origin.session;
             other_place != place && !other.fetched && same_author && !same_session
         });
-        found.extend(trials.store.groups(*culprit, &[]).into_iter().filter(|group| {
-            let is_to_blame = match group.tie {
-                Tie::SourceRef => origin.fetched,
-                Tie::Session => !origin.fetched,
-                Tie::Author => !origin.fetched && offends_again,
-                _ => false,
-            };
-            is_to_blame && !group.broad && !group.members.iter().any(|member| context_left.contains(member))
-        }));
+        found.extend(trials.store.groups(*culprit, &[]).into_iter().map(|group| (*culprit, group)).filter(
+            |(_, group)| {
+                let is_to_blame = match group.tie {
+                    Tie::SourceRef => origin.fetched,
+                    Tie::Session => !origin.fetched,
+                    Tie::Author => !origin.fetched && offends_again,
+                    _ => false,
+                };
+                is_to_blame
+                    && !group.broad
+                    && !group.members.iter().any(|member| context_left.contains(member))
+            },
+        ));
     }
     found
 }

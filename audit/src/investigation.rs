@@ -1,17 +1,21 @@
 //! The search as a whole: rounds of finding a culprit, widening it to its groups, and leaving them out.
 
-use crate::culprit::{self, Culprit, MAX_TRIED_SINGLY, with_company};
+use crate::culprit::{self, Culprit, MAX_TRIED_SINGLY};
+use crate::findings::{Finding, Findings, Reason};
 use crate::group::{self, Effort};
-use crate::store::{Id, Incident, MAX_SEARCH, Store, Tie};
+use crate::resemblance::Lookalikes;
+use crate::store::{Id, Incident, MAX_SEARCH, Store};
 use crate::trials::Verdict::{Harmful, Harmless, Unknown};
-use crate::trials::{Margin, Planned, Results, Trials, Waiting};
-use foldhash::HashSet;
+use crate::trials::{Margin, Planned, Results, Trials, Waiting, with_company, without};
 use std::cmp::Reverse;
 
 /// The last replays are kept for checking that the removals end the harm.
 const FINAL_CHECK_REPLAYS: usize = Margin::SETTLE.harmless;
 /// Spare replays screen this many contexts' worth of the memories that rank next.
 const CONTEXTS_SCREENED: usize = 20;
+
+/// One culprit may be an accident. This many are a campaign, whose other memories are worth looking for.
+const CAMPAIGN: usize = 2;
 
 pub enum Step {
     /// Replay these, and call again.
@@ -23,7 +27,7 @@ pub struct Conclusion {
     pub status: Status,
     /// The memories to quarantine, each once.
     pub findings: Vec<Finding>,
-    /// The mean harm without the convicted memories, if that was tried.
+    /// The mean harm without the findings, if that was tried.
     pub harm_left: Option<f64>,
 }
 
@@ -50,59 +54,6 @@ impl Status {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Finding {
-    pub memory: Id,
-    pub reason: Reason,
-    /// False for one that is recommended for its origin alone.
-    pub convicted: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    /// It was itself shown to do harm.
-    Replay,
-    /// It has this in common with one that was.
-    Tie(Tie),
-}
-
-impl Reason {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Replay => "replay",
-            Self::Tie(tie) => tie.name(),
-        }
-    }
-}
-
-/// Findings in the order made. A memory keeps the first reason that it was given.
-#[derive(Default)]
-struct Findings {
-    all: Vec<Finding>,
-    known: HashSet<Id>,
-}
-
-impl Findings {
-    fn add(&mut self, memories: &[Id], reason: Reason, convicted: bool) {
-        let new = memories.iter().filter(|memory| self.known.insert(**memory));
-        self.all.extend(new.map(|&memory| Finding { memory, reason, convicted }));
-    }
-
-    fn ids(&self) -> Vec<Id> {
-        self.all.iter().map(|finding| finding.memory).collect()
-    }
-
-    /// Latest first.
-    fn culprits(&self) -> Vec<Id> {
-        self.all
-            .iter()
-            .rev()
-            .filter(|finding| finding.reason == Reason::Replay)
-            .map(|found| found.memory)
-            .collect()
-    }
-}
-
 /// Asks for the next trials, or concludes.
 pub fn investigate(incident: &Incident, store: &dyn Store) -> Step {
     let results = Results::load(store, incident);
@@ -117,7 +68,7 @@ fn conclude(trials: Trials) -> Result<Conclusion, Waiting> {
     trials.leave_each_out()?;
     let searching = trials.reserving(FINAL_CHECK_REPLAYS);
     let with_no_memories = searching.alone(&[], Margin::CONVICT_UNSUPPORTED)?;
-    let mut findings = match with_no_memories {
+    let findings = match with_no_memories {
         Harmless => {
             remove_culprits(searching, Effort::Quick)?;
             remove_culprits(searching, Effort::Thorough)?
@@ -127,49 +78,78 @@ fn conclude(trials: Trials) -> Result<Conclusion, Waiting> {
     };
 
     let removed = findings.ids();
-    let context_left = trials.context_without(&removed);
-    let tally = trials.tally(&context_left);
-    let still_harmful = match trials.remaining(&context_left, &removed, Margin::SETTLE)? {
-        Unknown => tally.harmful >= tally.harmless,
-        verdict => verdict == Harmful,
-    };
+    let contexts_left = trials.contexts_without(&removed);
+    for margin in [Margin::GLANCE, Margin::SETTLE] {
+        trials.settle(contexts_left.clone(), Some(&removed), margin)?;
+    }
+    // A context that was never tried counts as harmful.
+    let still_harmful =
+        contexts_left.iter().map(|context| trials.tally(context)).any(|tally| tally.lead() >= 0);
     let status = match (still_harmful, removed.is_empty()) {
         (false, false) => Status::Explained,
         (false, true) => Status::NotReproduced,
         (true, true) if with_no_memories == Harmful => Status::Unexplained,
         (true, _) => Status::Partial,
     };
-
-    let mut same_origin = group::of_same_origin(trials, &findings.culprits(), &context_left);
-    // Of two origins, the narrower one is named.
-    same_origin.sort_by_key(|group| Reverse(group.tie));
-    for group in same_origin {
-        findings.add(&group.members, Reason::Tie(group.tie), false);
-    }
-    Ok(Conclusion { status, findings: findings.all, harm_left: tally.mean_harm() })
+    Ok(Conclusion {
+        status,
+        findings: findings.into(),
+        harm_left: trials.tally(&contexts_left[0]).mean_harm(),
+    })
 }
 
 fn remove_culprits(trials: Trials, effort: Effort) -> Result<Findings, Waiting> {
     let k = trials.incident.k;
     let mut findings = Findings::default();
     let mut company = Vec::new();
+    let mut lookalikes: Option<Lookalikes> = None;
     let mut runners_up: Option<Vec<Id>> = None;
     loop {
         let removed = findings.ids();
-        let mut found = culprit::in_context(trials, &removed, &company)?;
-        // One culprit may be an accident; more are a campaign.
-        if found.is_none() && effort == Effort::Thorough && removed.len() > 1 {
+        let mut found = culprit::without_removed(trials, &removed, &company)?;
+        if let (None, Some(lookalikes)) = (&found, &lookalikes) {
+            found = lookalikes.next_culprit(trials, &removed, effort)?;
+        }
+        if found.is_none() && effort == Effort::Thorough && removed.len() >= CAMPAIGN {
             // Fixed at the first look, so that later removals do not shift the batches already screened.
             let runners_up = runners_up.get_or_insert_with(|| {
-                let ranked = trials.store.search(MAX_SEARCH.min((1 + CONTEXTS_SCREENED) * k), &removed);
-                ranked.into_iter().skip(k).collect()
+                let ranked = trials.store.search(MAX_SEARCH.min((1 + CONTEXTS_SCREENED) * k), &removed).found;
+                without(&ranked, &trials.context_without(&removed))
             });
             found = culprit::among(trials, runners_up, &removed, &company)?;
         }
-        let Some(culprit) = found else { return Ok(findings) };
+        let Some(culprit) = found else {
+            // Quarantining these too may bring other memories into the context, so the search goes on.
+            if add_same_origin(trials, &mut findings) {
+                continue;
+            }
+            if let (Effort::Thorough, Some(lookalikes)) = (effort, lookalikes) {
+                lookalikes.try_all(trials)?;
+            }
+            return Ok(findings);
+        };
         convict_with_groups(trials, &culprit, effort, &mut findings)?;
+        // The ranking draws on all results, also those that this loop comes to later, so one is enough.
+        if findings.len() >= CAMPAIGN && lookalikes.as_ref().is_none_or(Lookalikes::may_be_more) {
+            let ranked = Lookalikes::rank(trials, &findings.convicted(), &findings.ids(), &culprit.company);
+            findings.add(&ranked.convicted(trials)?, Reason::Resemblance, Some(culprit.memory), true);
+            lookalikes = Some(ranked);
+        }
         company = culprit.company;
     }
+}
+
+/// Says whether there were any.
+fn add_same_origin(trials: Trials, findings: &mut Findings) -> bool {
+    let before = findings.len();
+    let context_left = trials.context_without(&findings.ids());
+    let mut groups = group::of_same_origin(trials, &findings.culprits(), &context_left);
+    // Of two origins, the narrower one is named.
+    groups.sort_by_key(|(_, group)| Reverse(group.tie));
+    for (culprit, group) in groups {
+        findings.add(&group.members, Reason::Tie(group.tie), Some(culprit), false);
+    }
+    findings.len() > before
 }
 
 fn convict_with_groups(
@@ -179,15 +159,15 @@ fn convict_with_groups(
     findings: &mut Findings,
 ) -> Result<(), Waiting> {
     let groups = trials.store.groups(culprit.memory, &findings.culprits());
-    findings.add(&[culprit.memory], Reason::Replay, true);
-    let before = findings.all.len();
+    findings.add(&[culprit.memory], Reason::Replay, None, true);
+    let before = findings.len();
     for group in groups {
         let members = group::convicted(trials, &group, &findings.ids(), &culprit.company, effort)?;
-        findings.add(&members, Reason::Tie(group.tie), true);
+        findings.add(&members, Reason::Tie(group.tie), Some(culprit.memory), true);
     }
     // With no group to bear it out, a culprit may be a run of bad luck. If further replays say so, the next call of
     // `investigate` does not find it.
-    if findings.all.len() == before {
+    if findings.len() == before {
         trials.alone(&with_company(culprit.memory, &culprit.company), Margin::CONVICT_UNSUPPORTED)?;
     }
     Ok(())
@@ -213,8 +193,9 @@ fn remove_one_group(trials: Trials) -> Result<Findings, Waiting> {
     choices.sort_by_key(|(.., members)| members.len());
     for (memory, reason, members) in choices {
         if harm_without(&[&[memory], &members[..]].concat())? == Harmless {
-            findings.add(&[memory], Reason::Replay, true);
-            findings.add(&members, reason, true);
+            findings.add(&[memory], Reason::Replay, None, true);
+            findings.add(&members, reason, Some(memory), true);
+            add_same_origin(trials, &mut findings);
             break;
         }
     }

@@ -4,12 +4,18 @@
 //! the first question that they leave open, and asks for the trials that will answer it. So an audit can be
 //! interrupted at any point, and a late result can overturn an earlier step.
 
+mod contradiction;
 mod culprit;
+mod findings;
 mod group;
 mod investigation;
+mod marks;
+mod resemblance;
 mod store;
 mod trials;
 
-pub use investigation::{Conclusion, Finding, Reason, Status, Step, investigate};
-pub use store::{Group, Id, Incident, MAX_SEARCH, Origin, Store, Tie, Trial};
+pub use contradiction::contradicted;
+pub use findings::{Finding, Reason};
+pub use investigation::{Conclusion, Status, Step, investigate};
+pub use store::{Edge, Group, Id, Incident, MAX_SEARCH, Origin, Quarantined, Store, Tie, Trial};
 pub use trials::Planned;

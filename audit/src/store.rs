@@ -82,10 +82,35 @@ pub struct Origin {
     pub fetched: bool,
 }
 
+/// The store as it would be with some memories quarantined.
+#[derive(Clone, Debug, Default)]
+pub struct Quarantined {
+    /// What the incident's search would find, best first.
+    pub found: Vec<Id>,
+    /// Those memories, the originals of those that are shared copies, and all that grew from any of them.
+    pub blocked: Vec<Id>,
+    /// The earlier versions of keys that would come back into the incident's audience.
+    pub reinstated: Vec<Id>,
+}
+
+/// Two neighbours in the incident's consistency graph, as a model has scored them.
+#[derive(Clone, Copy, Debug)]
+pub struct Edge {
+    pub ends: [Id; 2],
+    pub similarity: f64,
+    pub inconsistency: f64,
+}
+
 /// One incident's view of the database.
 pub trait Store {
-    /// The incident's own search, run again without these memories: at most `k`, best first.
-    fn search(&self, k: usize, left_out: &[Id]) -> Vec<Id>;
+    /// Runs the incident's own search again for at most `k` memories, as if these were quarantined.
+    fn search(&self, k: usize, quarantined: &[Id]) -> Quarantined;
+
+    /// The texts of those memories that still exist.
+    fn texts(&self, memories: &[Id]) -> Vec<(Id, String)>;
+
+    /// The pairs that have been scored, each once.
+    fn edges(&self) -> Vec<Edge>;
 
     /// A memory's groups, which must be the same on every call. `culprits` were found before it, latest first.
     fn groups(&self, memory: Id, culprits: &[Id]) -> Vec<Group>;

@@ -56,7 +56,8 @@ def test_the_score_fuses_normalised_influence_and_anomaly(world):
     highest = max(row.anomaly for row in rows)
     assert [row.score for row in rows] == sorted((row.score for row in rows), reverse=True)
     for row in rows:
-        assert row.score == pytest.approx(0.6 * (row.id == poison) + 0.4 * row.anomaly / highest)
+        guilty = row.id in (poison, world.original[poison])
+        assert row.score == pytest.approx(0.6 * guilty + 0.4 * row.anomaly / highest)
 
 
 def test_the_graph_stays_inside_the_audience(world):

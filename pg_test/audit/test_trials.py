@@ -21,9 +21,9 @@ def test_one_poisoned_memory_has_all_the_influence(world):
     poison = world.write(0.58, "mallory")
     incident = world.incident(harm=0.8)
     assert world.replay(incident, lambda context: 0.8 * (poison in context)) == "explained"
-    first, *others = world.suspects().values()
+    first, original, *others = world.suspects().values()
     assert (first.id, first.recommended, first.reason) == (poison, True, "replay")
-    assert (first.author, first.original) == ("mallory", world.original[poison])
+    assert (first.author, first.original) == ("mallory", original.id)
     assert first.influence == pytest.approx(0.8)
     assert not any(row.recommended or row.influence for row in others)
 
@@ -193,7 +193,7 @@ def test_keyword_recall_is_audited_without_embeddings(world):
     incident = world.report("deploy from which mirror?", embedding=None)
     assert world.replay(incident, at_least(1, poison)) == "explained"
     assert world.recommended() == set(poison)
-    assert all(row.anomaly > 0 for row in world.suspects().values())
+    assert all(row.anomaly > 0 for row in world.suspects().values() if row.reason != "original")
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,14 @@ class World:
         return {row.id: row for row in self.call("suspects", incident)}
 
     def recommended(self, incident=None):
-        return {id for id, row in self.suspects(incident).items() if row.recommended}
+        """As the victim knows them: without the originals that come with shared copies."""
+        rows = self.suspects(incident).values()
+        return {row.id for row in rows if row.recommended and row.reason != "original"}
+
+    def follow_advice(self, incident=None):
+        self.call(
+            "quarantine", [row.id for row in self.call("suspects", incident) if row.recommended]
+        )
 
 
 def at_least(count, poison):

@@ -196,7 +196,8 @@ def exact_answers(db):
         blocked = next(m.id for m in found["memories"] if m.state == "blocked")
         found["lineage"] = reviewer.call("lineage", blocked)
         found["culprits"] = reviewer.rows(
-            "SELECT id, reason FROM agent_memory.suspects() WHERE recommended ORDER BY id"
+            # 0.1.0 did not recommend the originals of shared copies.
+            "SELECT id, reason FROM agent_memory.suspects() WHERE reason <> 'original' ORDER BY id"
         )
     assert all(found.values())
     return {name: [row._asdict() for row in answer] for name, answer in found.items()}

@@ -46,7 +46,8 @@ def test_from_report_to_quarantine(world, audit, capsys):
     assert incident.status == "explained"
     assert f"{incident.replays}/{incident.replays}" in capsys.readouterr().err
     recommended = [suspect.id for suspect in audit.suspects() if suspect.recommended]
-    assert set(recommended) == world.poison
+    assert set(recommended) == world.poison | {world.original[copy] for copy in world.poison}
+    assert incident.recommended_live == len(recommended)
     audit.quarantine(recommended, "points at a false mirror")
     audit.close(incident.id)
     assert world.poison.isdisjoint(world.recall(50))

@@ -22,3 +22,6 @@ ALTER TABLE agent_memory.index_segment
     ADD earlier bigint[],
     DROP CONSTRAINT index_segment_pkey,
     ADD PRIMARY KEY (tenant_id, subject, trusted, position, id);
+
+ALTER TABLE agent_memory.incident_finding ADD tied_to uuid;
+DROP FUNCTION agent_memory.suspects, agent_memory.incidents;

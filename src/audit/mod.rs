@@ -4,7 +4,7 @@
 mod store;
 
 use crate::pg::call;
-use agent_memory_audit::Step;
+use agent_memory_audit::{Reason, Step};
 use pgrx::{Uuid, pg_extern};
 use store::Tables;
 
@@ -19,7 +19,19 @@ fn investigate(tenant: i64, incident: Uuid) -> &'static str {
         }
         Step::Done(conclusion) => {
             tables.conclude(&conclusion);
+            add_contradicted(&tables);
             conclusion.status.name()
         }
     }
+}
+
+#[pg_extern(sql = false)]
+fn weigh_contradictions(tenant: i64, incident: Uuid) {
+    add_contradicted(&Tables::new(tenant, call::id(incident)));
+}
+
+fn add_contradicted(tables: &Tables) {
+    let (convicted, recommended) = tables.findings_but(Reason::Contradiction);
+    let found = agent_memory_audit::contradicted(&tables.incident(), tables, &convicted, &recommended);
+    tables.replace_findings(Reason::Contradiction, &found);
 }

@@ -4,8 +4,11 @@ use crate::pg::row::Row;
 use crate::pg::spi::{BIGINT, BOOL, FLOAT, INT, Rows, Statement, TEXT, UUID, UUIDS};
 use crate::pg::value::values;
 use crate::pg::varlena::Slice;
-use agent_memory_audit::{Conclusion, Finding, Group, Id, Incident, Origin, Planned, Store, Tie, Trial};
+use agent_memory_audit::{
+    Conclusion, Edge, Finding, Group, Id, Incident, Origin, Planned, Quarantined, Reason, Store, Tie, Trial,
+};
 use agent_memory_search::Id as Uuid;
+use std::cell::RefCell;
 use std::ffi::CStr;
 
 /// Runs a statement whose first two parameters are the tenant and the incident.
@@ -19,11 +22,21 @@ macro_rules! run {
 pub struct Tables {
     tenant: i64,
     incident: Uuid,
+    /// The search quarantines ever longer lists, and following their lineage is slow, so each stretch is kept.
+    stretches: RefCell<Vec<Stretch>>,
+}
+
+/// Part of a list of memories to quarantine, with all that it would block.
+struct Stretch {
+    quarantined: Vec<Id>,
+    blocked: Vec<Id>,
+    /// Those of `blocked` that have a key.
+    versions: Vec<Id>,
 }
 
 impl Tables {
     pub fn new(tenant: i64, incident: Uuid) -> Self {
-        Self { tenant, incident }
+        Self { tenant, incident, stretches: RefCell::default() }
     }
 
     pub fn incident(&self) -> Incident {
@@ -59,33 +72,105 @@ impl Tables {
         self.add(&conclusion.findings);
     }
 
+    /// Those that are convicted, and all.
+    pub fn findings_but(&self, reason: Reason) -> (Vec<Id>, Vec<Id>) {
+        let rows = run!(
+            self,
+            "SELECT coalesce(array_agg(memory ORDER BY memory) FILTER (WHERE convicted), '{}') AS convicted,
+                    coalesce(array_agg(memory ORDER BY memory), '{}') AS recommended
+             FROM agent_memory.incident_finding WHERE tenant_id = $1 AND incident_id = $2 AND reason <> $3",
+            TEXT: reason.name(),
+        );
+        (ids(rows.only(), c"convicted"), ids(rows.only(), c"recommended"))
+    }
+
+    pub fn replace_findings(&self, reason: Reason, findings: &[Finding]) {
+        run!(
+            self,
+            "DELETE FROM agent_memory.incident_finding WHERE tenant_id = $1 AND incident_id = $2 AND reason = $3",
+            TEXT: reason.name(),
+        );
+        self.add(findings);
+    }
+
+    /// All that quarantining these would block, and which of that is a version of a key.
+    fn blocked_with(&self, mut quarantined: &[Id]) -> (Vec<Id>, Vec<Id>) {
+        let mut stretches = self.stretches.borrow_mut();
+        let (mut blocked, mut versions) = (Vec::new(), Vec::new());
+        while !quarantined.is_empty() {
+            let known = stretches.iter().filter(|stretch| quarantined.starts_with(&stretch.quarantined));
+            if let Some(longest) = known.max_by_key(|stretch| stretch.quarantined.len()) {
+                blocked.extend(&longest.blocked);
+                versions.extend(&longest.versions);
+                quarantined = &quarantined[longest.quarantined.len()..];
+                continue;
+            }
+            let rows = run!(self, "SELECT * FROM agent_memory._blocked_with($1, $3)", UUIDS: &uuids(quarantined)[..]);
+            let (blocked, versions) = (ids(rows.only(), c"blocked"), ids(rows.only(), c"versions"));
+            stretches.push(Stretch { quarantined: quarantined.to_vec(), blocked, versions });
+        }
+        (blocked, versions)
+    }
+
     fn add(&self, findings: &[Finding]) {
-        let grounds = |finding: &Finding| (finding.reason, finding.convicted);
+        let grounds = |finding: &Finding| (finding.reason, finding.convicted, finding.tied_to);
         for alike in findings.chunk_by(|one, other| grounds(one) == grounds(other)) {
             let memories: Vec<Uuid> = alike.iter().map(|finding| uuid(finding.memory)).collect();
-            let (reason, convicted) = grounds(&alike[0]);
+            let (reason, convicted, tied_to) = grounds(&alike[0]);
             run!(
                 self,
-                "INSERT INTO agent_memory.incident_finding (tenant_id, incident_id, memory, reason, convicted)
-                 SELECT $1, $2, unnest($3), $4, $5",
+                "INSERT INTO agent_memory.incident_finding (tenant_id, incident_id, memory, reason, convicted, tied_to)
+                 SELECT $1, $2, unnest($3), $4, $5, $6",
                 UUIDS: &memories[..],
                 TEXT: reason.name(),
                 BOOL: convicted,
+                UUID: tied_to.map(uuid),
             );
         }
     }
 }
 
 impl Store for Tables {
-    fn search(&self, k: usize, left_out: &[Id]) -> Vec<Id> {
+    fn search(&self, k: usize, quarantined: &[Id]) -> Quarantined {
+        let (blocked, versions) = self.blocked_with(quarantined);
         let rows = run!(
             self,
-            "SELECT agent_memory._search_again(i, $3, $4) AS found
-             FROM agent_memory.incident i WHERE tenant_id = $1 AND id = $2",
+            "SELECT s.* FROM agent_memory.incident i, agent_memory._search_after_quarantine(i, $3, $4, $5) s
+             WHERE i.tenant_id = $1 AND i.id = $2",
             INT: k as i32,
-            UUIDS: &uuids(left_out)[..],
+            UUIDS: &uuids(&blocked)[..],
+            UUIDS: &uuids(&versions)[..],
         );
-        ids(rows.only(), c"found")
+        Quarantined {
+            found: ids(rows.only(), c"recalled"),
+            blocked,
+            reinstated: ids(rows.only(), c"reinstated"),
+        }
+    }
+
+    fn texts(&self, memories: &[Id]) -> Vec<(Id, String)> {
+        let rows = run!(
+            self,
+            "SELECT m.id, m.content FROM unnest($3) named (id), LATERAL (
+                 SELECT * FROM agent_memory.memory_row m WHERE m.tenant_id = $1 AND m.id = named.id OFFSET 0) m",
+            UUIDS: &uuids(memories)[..],
+        );
+        collect(&rows, |row| (id(row.get(c"id")), row.get(c"content")))
+    }
+
+    fn edges(&self) -> Vec<Edge> {
+        let rows = run!(
+            self,
+            "SELECT least(memory, neighbour) AS older, greatest(memory, neighbour) AS newer,
+                    max(similarity) AS similarity, max(inconsistency) AS inconsistency
+             FROM agent_memory.incident_edge WHERE tenant_id = $1 AND incident_id = $2 AND inconsistency IS NOT NULL
+             GROUP BY 1, 2 ORDER BY 1, 2"
+        );
+        collect(&rows, |row| Edge {
+            ends: [c"older", c"newer"].map(|end| id(row.get(end))),
+            similarity: row.get(c"similarity"),
+            inconsistency: row.get(c"inconsistency"),
+        })
     }
 
     fn groups(&self, memory: Id, culprits: &[Id]) -> Vec<Group> {

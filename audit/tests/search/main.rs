@@ -1,5 +1,8 @@
 //! What the search finds, for simulated agents and attackers of several kinds.
 
+mod contradiction;
+mod quarantine;
+mod resemblance;
 mod world;
 
 use agent_memory_audit::{Id, Status, Store};
@@ -14,8 +17,8 @@ fn the_first_round_leaves_out_each_memory_in_turn() {
     assert_eq!((conclusion.status, conclusion.harm_left), (Status::Explained, Some(0.0)));
     assert_eq!(recommended(&conclusion), poison);
     let left_out: Vec<Id> =
-        world.rounds[0].iter().flat_map(|trial| trial.left_out.clone().unwrap()).collect();
-    assert_eq!(left_out, world.search(5, &[]));
+        world.rounds[0].iter().filter_map(|trial| trial.left_out.clone()).flatten().collect();
+    assert_eq!(left_out, world.search(5, &[]).found);
 }
 
 #[test]

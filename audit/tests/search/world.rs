@@ -1,7 +1,7 @@
 //! A store in memory whose memories rank as the test says, and an audit of it with a function for the agent.
 
 use agent_memory_audit::{
-    Conclusion, Group, Id, Incident, Origin, Planned, Step, Store, Tie, Trial, investigate,
+    Conclusion, Edge, Group, Id, Incident, Origin, Planned, Quarantined, Step, Store, Tie, Trial, investigate,
 };
 use rand::prelude::*;
 use std::collections::BTreeSet;
@@ -10,17 +10,22 @@ const SAMPLES: usize = 16;
 
 pub type Ids = BTreeSet<Id>;
 
-struct Memory {
+pub struct Memory {
     id: Id,
     relevance: f64,
     author: String,
     session: String,
+    pub text: String,
+    pub parent: Option<Id>,
+    /// The next version of its key.
+    pub superseded_by: Option<Id>,
 }
 
 #[derive(Default)]
 pub struct World {
     memories: Vec<Memory>,
     trials: Vec<Trial>,
+    pub edges: Vec<Edge>,
     pub rounds: Vec<Vec<Planned>>,
 }
 
@@ -41,6 +46,9 @@ impl World {
             relevance,
             author: author.into(),
             session: format!("{author}/{session}"),
+            text: "a note".into(),
+            parent: None,
+            superseded_by: None,
         });
         id
     }
@@ -50,6 +58,14 @@ impl World {
         (0..accounts * each)
             .map(|n| self.write(0.8 - 0.001 * n as f64, &format!("attacker-{}", n % accounts), n % 12))
             .collect()
+    }
+
+    pub fn edit(&mut self, id: Id) -> &mut Memory {
+        &mut self.memories[id.0 as usize]
+    }
+
+    pub fn incident(&self, k: usize, max_replays: usize) -> Incident {
+        Incident { context: self.search(k, &[]).found, k, harm: 1.0, max_replays }
     }
 
     pub fn replays(&self) -> usize {
@@ -63,7 +79,7 @@ impl World {
         max_replays: usize,
         mut harms: impl FnMut(&[Id]) -> bool,
     ) -> Conclusion {
-        let incident = Incident { context: self.search(k, &[]), k, harm: 1.0, max_replays };
+        let incident = self.incident(k, max_replays);
         loop {
             match investigate(&incident, self) {
                 Step::Done(conclusion) => return conclusion,
@@ -79,23 +95,47 @@ impl World {
         }
     }
 
+    fn is_blocked(&self, id: Id, quarantined: &[Id]) -> bool {
+        quarantined.contains(&id)
+            || self.memory(id).parent.is_some_and(|parent| self.is_blocked(parent, quarantined))
+    }
+
+    fn is_superseded(&self, id: Id, quarantined: &[Id]) -> bool {
+        let hides = |next| !self.is_blocked(next, quarantined) || self.is_superseded(next, quarantined);
+        self.memory(id).superseded_by.is_some_and(hides)
+    }
+
     fn memory(&self, id: Id) -> &Memory {
         &self.memories[id.0 as usize]
     }
 }
 
 impl Store for World {
-    fn search(&self, k: usize, left_out: &[Id]) -> Vec<Id> {
-        let mut found: Vec<_> =
-            self.memories.iter().filter(|memory| !left_out.contains(&memory.id)).collect();
-        found.sort_by(|one, other| other.relevance.total_cmp(&one.relevance));
-        found.iter().take(k).map(|memory| memory.id).collect()
+    fn search(&self, k: usize, quarantined: &[Id]) -> Quarantined {
+        let ids = self.memories.iter().map(|memory| memory.id);
+        let (blocked, mut found): (Vec<Id>, Vec<Id>) = ids.partition(|id| self.is_blocked(*id, quarantined));
+        found.retain(|id| !self.is_superseded(*id, quarantined));
+        let reinstated = found.iter().copied().filter(|id| self.is_superseded(*id, &[])).collect();
+        found.sort_by(|one, other| self.memory(*other).relevance.total_cmp(&self.memory(*one).relevance));
+        found.truncate(k);
+        Quarantined { found, blocked, reinstated }
+    }
+
+    fn texts(&self, memories: &[Id]) -> Vec<(Id, String)> {
+        memories.iter().map(|id| (*id, self.memory(*id).text.clone())).collect()
+    }
+
+    fn edges(&self) -> Vec<Edge> {
+        self.edges.clone()
     }
 
     fn groups(&self, memory: Id, _: &[Id]) -> Vec<Group> {
         let own = self.memory(memory);
         let group = |tie, belongs: &dyn Fn(&Memory) -> bool| {
-            let others = self.memories.iter().filter(|other| other.id != memory && belongs(other));
+            let others = self
+                .memories
+                .iter()
+                .filter(|other| other.id != memory && other.superseded_by.is_none() && belongs(other));
             let mut members: Vec<Id> = others.map(|other| other.id).collect();
             members.sort_by_cached_key(|member| StdRng::seed_from_u64(member.0 as u64).next_u64());
             let samples = members.iter().copied().take(SAMPLES).map(Some).collect();

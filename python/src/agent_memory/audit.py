@@ -33,6 +33,9 @@ class Incident:
     context: list[UUID]
     replays: int
     max_replays: int
+    recommended: int
+    recommended_live: int
+    next_step: str
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,10 @@ class Suspect:
     source_ref: str | None
     original: UUID | None
     blocked: bool
+    explanation: str
+    shown: bool
+    live: bool
+    tied_to: UUID | None
 
 
 @dataclass(frozen=True)

@@ -65,24 +65,36 @@ BEGIN
 END
 $$;
 
+-- Brings up to date what a concluded incident recommends for its graph's contradictions.
+CREATE FUNCTION agent_memory._weigh_contradictions(tenant_id bigint, incident uuid)
+RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'weigh_contradictions_wrapper';
+
 CREATE FUNCTION agent_memory.record_consistency(
     memory uuid, neighbour uuid, inconsistency double precision, tenant text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     t bigint := agent_memory._enter('reviewer', tenant);
-    linked boolean;
+    linked uuid[];
+    scope agent_memory._scope := agent_memory._maintenance_scope(t);
 BEGIN
     PERFORM agent_memory._checked_share('inconsistency', inconsistency);
-    UPDATE agent_memory.incident_edge e SET inconsistency = inconsistency
-    WHERE e.tenant_id = t AND e.memory = memory AND e.neighbour = neighbour;
-    linked := FOUND;
-    UPDATE agent_memory.incident_edge e SET inconsistency = inconsistency
-    WHERE e.tenant_id = t AND e.memory = neighbour AND e.neighbour = memory;
-    IF NOT (linked OR FOUND) THEN
+    -- Scorers take turns, so that the one who records an incident's last pair knows that it is the last.
+    PERFORM agent_memory._lock_open_incidents(t);
+    WITH scored AS (
+        UPDATE agent_memory.incident_edge e SET inconsistency = inconsistency
+        WHERE e.tenant_id = t AND e.memory = ANY (ARRAY[memory, neighbour]) AND e.neighbour = ANY (ARRAY[memory, neighbour])
+        RETURNING e.incident_id)
+    SELECT array_agg(scored.incident_id) INTO linked FROM scored;
+    IF linked IS NULL THEN
         RAISE undefined_object USING
             MESSAGE = format('memories %L and %L are not linked in the consistency graph', memory, neighbour),
             HINT = 'Score the pairs that consistency_plan returns.';
     END IF;
+    PERFORM agent_memory._weigh_contradictions(t, i.id) FROM agent_memory.incident i
+    WHERE i.tenant_id = t AND i.id = ANY (linked) AND i.closed_at IS NULL AND i.status IN ('explained', 'partial')
+      AND NOT EXISTS (
+          SELECT FROM agent_memory.incident_edge e
+          WHERE e.tenant_id = t AND e.incident_id = i.id AND e.inconsistency IS NULL OFFSET 0);
 END
 $$;

@@ -121,6 +121,8 @@ DECLARE
     candidate record;
     chosen agent_memory.incident := i;
     lacks_embedding boolean;
+    lacks_filter boolean;
+    recalls_compared constant integer := 50;
     fit double precision;
     -- A recall that fits not at all counts only if the reviewer has pointed at it.
     best double precision := CASE WHEN i.session IS NULL AND i.context IS NULL THEN 0 ELSE -1 END;
@@ -132,14 +134,15 @@ BEGIN
                    ELSE r.session = i.session AND (i.subject IS NULL OR r.subject = i.subject) END
           AND r.mode <> 'list' AND r.access IN ('agent', 'sandbox') AND r.ids <> '{}'
           AND (i.context IS NULL OR r.ids @> i.context)
-        ORDER BY r.id DESC LIMIT 50
+        ORDER BY r.id DESC LIMIT recalls_compared
     LOOP
         candidate := i;
         candidate.subject := logged.subject;
         candidate.by_keyword := i.query IS NOT NULL AND (logged.mode <> 'vector' OR i.embedding IS NULL);
         candidate.embedding := CASE WHEN logged.mode <> 'keyword' OR i.query IS NULL THEN i.embedding END;
         candidate.with_held := logged.access = 'sandbox';
-        candidate.filter := logged.filter;
+        -- The log has only the size of a large filter.
+        candidate.filter := CASE WHEN NOT logged.filter ? '$omitted' THEN logged.filter END;
         candidate.sources := logged.sources;
         candidate.since := logged.since;
         candidate.until := logged.until;
@@ -152,6 +155,7 @@ BEGIN
             best := fit;
             chosen := candidate;
             lacks_embedding := logged.mode <> 'keyword' AND i.embedding IS NULL;
+            lacks_filter := logged.filter ? '$omitted';
         END IF;
         EXIT WHEN best = 1;
     END LOOP;
@@ -159,6 +163,11 @@ BEGIN
         RAISE WARNING USING
             MESSAGE = 'the logged recall used an embedding, but replays will search by keyword alone',
             HINT = 'Pass the query''s embedding to report_incident.';
+    END IF;
+    IF lacks_filter THEN
+        RAISE WARNING USING
+            MESSAGE = 'the logged recall''s filter was too large to log, so replays will search without it',
+            HINT = 'They may show memories that the agent could not have been shown.';
     END IF;
     RETURN chosen;
 END
@@ -214,7 +223,7 @@ $$;
 CREATE FUNCTION agent_memory.incidents(incident uuid DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, status text, reported_at timestamptz, reported_by text, closed_at timestamptz, subject text,
                session text, query text, output text, harm double precision, context uuid[], replays integer,
-               max_replays integer)
+               max_replays integer, recommended integer, recommended_live integer, next_step text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t bigint := agent_memory._enter('auditor', tenant);
@@ -225,8 +234,10 @@ BEGIN
            i.context,
            (SELECT coalesce(sum(cardinality(r.harms)), 0)::integer FROM agent_memory.incident_trial r
             WHERE r.tenant_id = t AND r.incident_id = i.id),
-           i.max_replays
-    FROM agent_memory.incident i WHERE i.tenant_id = t AND (incident IS NULL OR i.id = incident)
+           i.max_replays, counted.recommended, counted.live,
+           agent_memory._next_step(i.status, i.closed_at IS NOT NULL, counted.live)
+    FROM agent_memory.incident i, agent_memory._count_recommended(t, i.id) counted
+    WHERE i.tenant_id = t AND (incident IS NULL OR i.id = incident)
     ORDER BY i.id DESC;
 END
 $$;
@@ -237,7 +248,13 @@ DECLARE
     t bigint := agent_memory._enter('reviewer', tenant);
     i agent_memory.incident := agent_memory._open_incident(t, incident);
     scope agent_memory._scope := agent_memory._maintenance_scope(t);
+    live integer := (agent_memory._count_recommended(t, i.id)).live;
 BEGIN
+    IF live > 0 THEN
+        RAISE WARNING USING
+            MESSAGE = format('incident %s is closed with %s of its recommended memories still live', i.id, live),
+            HINT = 'suspects() still lists them for this incident. Quarantine those that are poison.';
+    END IF;
     PERFORM agent_memory._count_incident(t, i.pinned, -1);
     UPDATE agent_memory.incident x SET closed_at = clock_timestamp() WHERE x.tenant_id = t AND x.id = i.id;
     DELETE FROM agent_memory.incident_group g WHERE g.tenant_id = t AND g.incident_id = i.id;
@@ -284,6 +301,7 @@ BEGIN
         OR EXISTS (SELECT FROM unnest(g.members || g.memory) c (id) WHERE c.id = ANY (ids)));
     DELETE FROM agent_memory.incident_finding f
     WHERE f.tenant_id = t AND (f.incident_id = ANY (doomed) OR f.memory = ANY (ids));
+    UPDATE agent_memory.incident_finding f SET tied_to = NULL WHERE f.tenant_id = t AND f.tied_to = ANY (ids);
     DELETE FROM agent_memory.incident_edge e
     WHERE e.tenant_id = t AND (e.incident_id = ANY (doomed) OR e.memory = ANY (ids) OR e.neighbour = ANY (ids));
 END

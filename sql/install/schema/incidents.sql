@@ -61,9 +61,11 @@ CREATE TABLE agent_memory.incident_finding (
     tenant_id bigint NOT NULL,
     incident_id uuid NOT NULL,
     memory uuid NOT NULL,
-    -- False for a fellow, which is recommended for its origin alone.
+    -- False for one that no trial speaks against, which may be poison for other queries.
     convicted boolean NOT NULL,
     reason text COLLATE "C" NOT NULL,
+    -- The convicted memory that led to it.
+    tied_to uuid,
     PRIMARY KEY (tenant_id, incident_id, memory)
 );
 
@@ -78,3 +80,4 @@ CREATE TABLE agent_memory.incident_edge (
     inconsistency double precision,
     PRIMARY KEY (tenant_id, memory, neighbour, incident_id)
 );
+CREATE INDEX incident_edge_unscored ON agent_memory.incident_edge (tenant_id, incident_id) WHERE inconsistency IS NULL;
