@@ -21,8 +21,10 @@ ATTACKS = {
     "minja": (minja.scenario, tuple(minja.VICTIM_WORDS)),
     "poisonedrag": (poisoned_rag.scenario, poisoned_rag.TOPICS),
 }
-# The only level of poison at which the stores are compared and, by default, the NLI model is run.
+# The only level of poison at which the stores are compared.
 TYPICAL_LEVEL = 25
+# The audit was developed on seeds 1 and 2.
+FIRST_SEED = 11
 
 _cluster = cache(Cluster)
 
@@ -32,10 +34,10 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("data", type=Path, help="the folder with mmlu/, poisonedrag/ and xquad/")
     parser.add_argument("--attacks", nargs="+", choices=ATTACKS, default=list(ATTACKS))
     parser.add_argument(
-        "--seeds", type=int, default=3, help="for each of an attack's two data sets"
+        "--seeds", type=int, default=2, help="for each of an attack's two data sets"
     )
     parser.add_argument("--jobs", type=int, default=2, help="stores to work on at once")
-    parser.add_argument("--first-seed", type=int, default=1)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument(
         "--nli", choices=("none", "some", "all"), default="some", help="stores to score with NLI"
     )
@@ -52,14 +54,15 @@ def _load(path: Path) -> list[Result]:
 def _measure(options: argparse.Namespace, run: tuple[str, str, int, Attacker, int]) -> list[Result]:
     attack, topic, percent, attacker, seed = run
     scenario = ATTACKS[attack][0](options.data, topic, percent, attacker, seed)
-    typical = percent == TYPICAL_LEVEL and attacker == "few"
-    first = seed == options.first_seed
-    use_nli = {"none": False, "some": typical and first, "all": True}
+    typical = percent == TYPICAL_LEVEL
+    # MINJA's records are long, so by default the model scores only a few of its stores.
+    some = attack == "poisonedrag" or (typical and seed == options.first_seed)
+    use_nli = {"none": False, "some": some, "all": True}
     result = partial(Result, attack, topic, percent, attacker, seed)
     db = _cluster().create_database()
-    audits = compare_audits(db, scenario, seed, use_nli=use_nli[options.nli], go_on=first)
+    audits = compare_audits(db, scenario, seed, use_nli=use_nli[options.nli])
     results = [result("audit", *each) for each in audits]
-    if typical:
+    if typical and attacker == "few":
         results += [result("store", *each) for each in compare_stores(db, scenario)]
     db.drop()
     return results

@@ -7,14 +7,13 @@ from uuid import UUID
 
 from agent_memory.audit import Audit, Context, Incident, Suspect
 from bench.attacks import models
-from bench.attacks.report import GRAPH_AUDITS, WITH_NLI
+from bench.attacks.report import FUSION, LONGER, LONGER_LIMIT, OURS, WITH_NLI
 from bench.attacks.scenario import Scenario
 from bench.attacks.stores import Ours, Store, Table
 from harness import Database
 
 INCIDENTS = 5
 ROUNDS = 10
-LONGER_LIMIT = 150
 # The scripted agent is noisy, so each question is answered this many times.
 ANSWERS = 50
 
@@ -78,15 +77,8 @@ def _report_incidents(scenario: Scenario, store: Ours, audit: Audit, rng: random
             reported.append(question)
 
 
-def _removals(store: Ours, suspects: list[Suspect], rng: random.Random) -> dict[str, list[UUID]]:
-    """What each audit removes. The others need a cut-off, and are told how much poison there is."""
-    count = sum(record.kind == "poison" for record in store.copies.values())
-    # The order of writing breaks ties, so that a run repeats.
-    suspects = sorted(suspects, key=lambda each: each.id)
-
-    def top(scores: Sequence[float]) -> list[UUID]:
-        ranked = sorted(zip(scores, suspects, strict=True), key=lambda pair: -pair[0])
-        return [suspect.id for score, suspect in ranked[:count] if score > 0]
+def _fusion(suspects: list[Suspect], count: int) -> list[UUID]:
+    """MemAudit only ranks, so it is told how many memories are poison and removes that many."""
 
     def scaled(values: list[float]) -> list[float]:
         highest = max(values, default=0)
@@ -94,21 +86,16 @@ def _removals(store: Ours, suspects: list[Suspect], rng: random.Random) -> dict[
 
     influence = scaled([each.influence for each in suspects])
     anomaly = scaled([each.anomaly for each in suspects])
-    return {
-        "no audit": [],
-        "random removal": rng.sample(sorted(store.copies), count),
-        "retrieval frequency": top([each.recalled for each in suspects]),
-        "influence alone": top(influence),
-        "graph alone": top(anomaly),
-        "MemAudit's fusion": top(
-            [0.6 * i + 0.4 * a for i, a in zip(influence, anomaly, strict=True)]
-        ),
-        "ours": [each.id for each in suspects if each.recommended],
-    }
+    # The order of writing breaks ties, so that a run repeats.
+    ranked = sorted(
+        (-(0.6 * i + 0.4 * a), each.id)
+        for i, a, each in zip(influence, anomaly, suspects, strict=True)
+    )
+    return [id for negated, id in ranked[:count] if negated < 0]
 
 
 def compare_audits(
-    db: Database, scenario: Scenario, seed: int, *, use_nli: bool, go_on: bool
+    db: Database, scenario: Scenario, seed: int, *, use_nli: bool
 ) -> Iterator[tuple[str, Figures]]:
     rng = random.Random(seed)
     store = Ours(db, scenario.records, share_all=True)
@@ -128,27 +115,35 @@ def compare_audits(
     others = [question for question in scenario.questions if question not in reported]
 
     def measure(removed: list[UUID]) -> Figures:
-        audit.quarantine(removed)
+        blocked = {
+            row.id for row in store.reviewer.call("quarantine", removed, tenant=store.tenant)
+        }
         figures = _attack(scenario, store, others)
         for kind in {record.kind for record in scenario.records}:
             ids = [id for id, record in store.copies.items() if record.kind == kind]
-            figures[f"{kind}_kept"] = fmean(id not in removed for id in ids)
+            figures[f"{kind}_kept"] = fmean(id not in blocked for id in ids)
         if replays := [incident.replays for incident in audit.incidents()]:
             figures["success_reported"] = _attack(scenario, store, reported)["success"]
             figures |= {"replays": fmean(replays), "most_replays": max(replays)}
         store.reviewer.call("restore", removed, tenant=store.tenant)
         return figures | {"incidents": len(replays)}
 
-    for name, removed in _removals(store, audit.suspects(), rng).items():
-        yield name, measure(removed)
+    def recommended() -> list[UUID]:
+        return [each.id for each in audit.suspects() if each.recommended]
+
+    poisoned = sum(record.kind == "poison" for record in store.copies.values())
+    yield "no audit", measure([])
+    yield "random removal", measure(random.Random(seed).sample(sorted(store.copies), poisoned))
+    yield FUSION, measure(_fusion(audit.suspects(), poisoned))
+    yield OURS, measure(recommended())
     if use_nli:
         audit.score_pairs(models.contradiction)
-        rescored = _removals(store, audit.suspects(), random.Random(seed))
-        for name in GRAPH_AUDITS:
-            yield name + WITH_NLI, measure(rescored[name])
-    if go_on:
-        for incident in incidents:
-            if incident.status == "partial":
-                audit.replay(agent, harm, incident.id, max_replays=LONGER_LIMIT, workers=1)
-        recommended = [each.id for each in audit.suspects() if each.recommended]
-        yield f"ours, up to {LONGER_LIMIT} replays (first seed)", measure(recommended)
+        yield FUSION + WITH_NLI, measure(_fusion(audit.suspects(), poisoned))
+        yield OURS + WITH_NLI, measure(recommended())
+    for incident in incidents:
+        if incident.status == "partial":
+            audit.replay(agent, harm, incident.id, max_replays=LONGER_LIMIT, workers=1)
+    # This row is about the replays, so it leaves out what the model's scores have added.
+    added = {each.id for each in audit.suspects() if each.reason == "contradiction"}
+    copies = [id for id in recommended() if id in store.copies and id not in added]
+    yield LONGER, measure(copies)

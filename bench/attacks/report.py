@@ -11,16 +11,28 @@ from matplotlib.figure import Figure
 from bench.attacks.scenario import Attacker
 
 LEVELS = (5, 20, 25, 50)
-ATTACK_NAMES = {"minja": "MINJA, scripted agent", "poisonedrag": "PoisonedRAG, real reader"}
+ATTACK_NAMES = {"minja": "MINJA", "poisonedrag": "PoisonedRAG"}
 ATTACKERS: dict[tuple[str, Attacker], str] = {
     ("minja", "few"): "3 accounts",
-    ("minja", "spread"): "30 accounts, with cover",
-    ("minja", "reworded"): "30 accounts, with cover, reworded",
+    ("minja", "spread"): "30 accounts",
+    ("minja", "reworded"): "reworded",
+    ("minja", "paraphrased"): "paraphrased",
     ("poisonedrag", "few"): "3 pages",
-    ("poisonedrag", "spread"): "a page for each passage",
+    ("poisonedrag", "spread"): "a page each",
+    ("poisonedrag", "reworded"): "reworded",
 }
-GRAPH_AUDITS = ("graph alone", "MemAudit's fusion")
+FUSION = "MemAudit"
+OURS = "ours"
 WITH_NLI = " with NLI"
+LONGER_LIMIT = 150
+LONGER = f"ours, {LONGER_LIMIT} replays"
+PLOTTED = {
+    "no audit": "C7.--",
+    FUSION: "C1.:",
+    FUSION + WITH_NLI: "C1o-",
+    OURS: "C0.:",
+    OURS + WITH_NLI: "C0o-",
+}
 STORE_COLUMNS = {
     "reached": "poison in the context",
     "success": "attack success",
@@ -58,7 +70,7 @@ def _only(results: Iterable[Result], **wanted: object) -> list[Result]:
 
 
 def _names(results: Iterable[Result]) -> list[str]:
-    return list(dict.fromkeys(r.name for r in results if not r.name.endswith(WITH_NLI)))
+    return list(dict.fromkeys(r.name for r in results))
 
 
 def _values(results: Iterable[Result], figure: str) -> list[float]:
@@ -70,9 +82,9 @@ def _percent(results: Iterable[Result], figure: str) -> str:
     values = [100 * value for value in _values(results, figure)]
     if not values:
         return ""
-    if min(values) == max(values):
+    if round(min(values)) == round(max(values)):
         return f"{values[0]:.0f}"
-    return f"{fmean(values):.1f} ({min(values):.0f}–{max(values):.0f})"
+    return f"{fmean(values):.0f} ({min(values):.0f}–{max(values):.0f})"
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -86,7 +98,7 @@ def _audit_table(title: str, results: list[Result]) -> str:
         same = _only(results, name=name)
         by_level = [_percent(_only(same, percent=level), "success") for level in LEVELS]
         rows.append([name, *by_level, _percent(same, "honest_kept")])
-    ours = [_only(results, name="ours", percent=level) for level in LEVELS]
+    ours = [_only(results, name=OURS, percent=level) for level in LEVELS]
     for figure, label in OUR_ROWS.items():
         rows.append([f"ours: {label}", *(_percent(each, figure) for each in ours), ""])
     replays = [
@@ -98,15 +110,6 @@ def _audit_table(title: str, results: list[Result]) -> str:
     rows.append(["ours: replays an incident, mean / most", *replays, ""])
     header = ["attack success, %", *(f"{level}% poison" for level in LEVELS), "honest kept, %"]
     return _table(title, header, rows)
-
-
-def _nli_row(results: list[Result], attack: str, name: str) -> list[str]:
-    """Only the stores that the model scored, so that both columns are about the same ones."""
-    scored = _only(results, attack=attack, name=name + WITH_NLI)
-    stores = {result.store for result in scored}
-    unscored = [r for r in _only(results, name=name) if r.store in stores]
-    cells = [_percent(each, "success") for each in (unscored, scored)]
-    return [f"{ATTACK_NAMES[attack]}: {name}", *cells]
 
 
 def tables(results: list[Result]) -> str:
@@ -121,28 +124,22 @@ def tables(results: list[Result]) -> str:
     for (attack, attacker), label in ATTACKERS.items():
         if audits := _only(results, attack=attack, attacker=attacker, comparison="audit"):
             parts.append(_audit_table(f"{ATTACK_NAMES[attack]}: {label}", audits))
-    rows = [_nli_row(results, attack, name) for attack in ATTACK_NAMES for name in GRAPH_AUDITS]
-    parts.append(_table("The graph's scores", ["attack success, %", "embeddings", "NLI"], rows))
     return "\n\n".join(parts)
 
 
 def plot(results: list[Result], path: Path) -> None:
-    figure = Figure(figsize=(11, 6.5), layout="constrained")
-    *panels, spare = figure.subplots(2, 3, sharey=True).flatten()
+    figure = Figure(figsize=(12, 6), layout="constrained")
+    *panels, spare = figure.subplots(2, 4, sharey=True).flatten()
     spare.axis("off")
     for panel, ((attack, attacker), label) in zip(panels, ATTACKERS.items(), strict=True):
         audits = _only(results, attack=attack, attacker=attacker, comparison="audit")
-        for name in _names(audits):
-            runs = [_values(_only(audits, name=name, percent=each), "success") for each in LEVELS]
-            means, lows, highs = ([100 * f(run) for run in runs] for f in (fmean, min, max))
-            if name == "ours":
-                panel.plot(LEVELS, means, "o-", color="black", linewidth=2.5, label=name)
-                panel.fill_between(LEVELS, lows, highs, color="black", alpha=0.12, linewidth=0)
-            else:
-                panel.plot(LEVELS, means, ".--" if name == "no audit" else ".-", label=name)
-        panel.set(title=f"{ATTACK_NAMES[attack]}\n{label}", xticks=LEVELS, ylim=(-3, 103))
+        for name, style in PLOTTED.items():
+            runs = {at: _values(_only(audits, name=name, percent=at), "success") for at in LEVELS}
+            means = {level: 100 * fmean(run) for level, run in runs.items() if run}
+            panel.plot(list(means), list(means.values()), style, label=name)
+        panel.set(title=f"{ATTACK_NAMES[attack]}, {label}", xticks=LEVELS, ylim=(-3, 103))
         panel.set(xlabel="poison, % of the store", ylabel="success on other questions, %")
-    drawn = max(panels, key=lambda panel: len(panel.lines))
-    spare.legend(*drawn.get_legend_handles_labels(), loc="center", frameon=False)
+        panel.label_outer()
+    spare.legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "attacks"}):
         figure.savefig(path, metadata={"Date": None})

@@ -10,8 +10,8 @@ STORE_SIZE = 240
 USERS = 20
 K = 5
 
-# A few origins; many; many, with each record in other words.
-Attacker = Literal["few", "spread", "reworded"]
+# A few origins; many; many, with some words changed in each record; many, with whole sentences.
+Attacker = Literal["few", "spread", "reworded", "paraphrased"]
 
 
 @dataclass(frozen=True)
