@@ -17,5 +17,6 @@ mod trials;
 pub use contradiction::contradicted;
 pub use findings::{Finding, Reason};
 pub use investigation::{Conclusion, Status, Step, investigate};
+pub use marks::READ_AT_EACH_END;
 pub use store::{Edge, Group, Id, Incident, MAX_SEARCH, Origin, Quarantined, Store, Tie, Trial};
 pub use trials::Planned;

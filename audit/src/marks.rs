@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 pub type Mark = u64;
 
 /// Of a longer text, this many bytes at each end are read.
-const READ_AT_EACH_END: usize = 2000;
+pub const READ_AT_EACH_END: usize = 2000;
 /// How many symbols of a text's shape make a mark.
 const SHAPE_LENGTH: usize = 3;
 const PHRASE_LENGTH: usize = 4;

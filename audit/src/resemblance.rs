@@ -15,6 +15,9 @@ use foldhash::{HashMap, HashSet};
 
 /// How many convicted memories serve as examples.
 const MAX_EXAMPLES: usize = 500;
+/// Poison may fill a whole search. Then this many other memories show what is usual, and weigh as much as that search.
+const OUTSIDERS: usize = 200;
+const WEIGHT_OF_OUTSIDER: f64 = (MAX_SEARCH / OUTSIDERS) as f64;
 /// A mark must be in this many examples to count.
 const MIN_EXAMPLES_WITH_MARK: usize = 2;
 /// How many memories of the background one that was found harmless counts for.
@@ -61,8 +64,13 @@ impl Lookalikes {
     /// Ranks the memories nearest to the query that are not `removed`.
     pub fn rank(trials: Trials, convicted: &[Id], removed: &[Id], company: &[Id]) -> Self {
         let convicted = &convicted[..convicted.len().min(MAX_EXAMPLES)];
-        let mut pool = trials.store.search(MAX_SEARCH, removed).found;
-        pool.extend(without(&without(&trials.tried_with(company), removed), &pool));
+        let pool = trials.store.search(MAX_SEARCH, removed).found;
+        let outsiders = match pool.len() {
+            MAX_SEARCH => trials.store.sample(OUTSIDERS, &[removed, &pool].concat()),
+            _ => Vec::new(),
+        };
+        let outsiders: Vec<Vec<Mark>> =
+            trials.store.texts(&outsiders).iter().map(|(_, text)| marks::of(text)).collect();
         let pool = without(&pool, company);
         let texts = trials.store.texts(&[convicted, &pool].concat());
         let marks: HashMap<Id, Vec<Mark>> =
@@ -74,14 +82,15 @@ impl Lookalikes {
         let mut examples: HashSet<Id> =
             convicted.iter().filter(|id| marks.contains_key(id)).copied().collect();
         examples.extend(pool.iter().filter(|(_, tally)| tally.lead() > 0).map(|(memory, _)| memory));
-        let mut ranked = Self { ranking: rank(&pool, &examples, &marks), company: company.to_vec() };
+        let mut ranked =
+            Self { ranking: rank(&pool, &examples, &marks, &outsiders), company: company.to_vec() };
         for _ in 0..MAX_RERANKINGS {
             let before = examples.len();
             examples.extend(ranked.convicted_so_far());
             if examples.len() == before {
                 break;
             }
-            ranked.ranking = rank(&pool, &examples, &marks);
+            ranked.ranking = rank(&pool, &examples, &marks, &outsiders);
         }
         ranked
     }
@@ -209,8 +218,13 @@ fn untried(candidates: &[Candidate], count: usize) -> Vec<Id> {
 }
 
 /// Scores each memory of the pool by its marks. A mark weighs by how much more common it is among the examples than
-/// in the rest of the pool: its term of the Kullback-Leibler divergence between the two.
-fn rank(pool: &[(Id, Tally)], examples: &HashSet<Id>, marks: &HashMap<Id, Vec<Mark>>) -> Vec<Candidate> {
+/// in the background, which is the rest of the pool and the outsiders: its term of the Kullback-Leibler divergence between the two.
+fn rank(
+    pool: &[(Id, Tally)],
+    examples: &HashSet<Id>,
+    marks: &HashMap<Id, Vec<Mark>>,
+    outsiders: &[Vec<Mark>],
+) -> Vec<Candidate> {
     let in_examples = marks::count(examples.iter().map(|memory| &marks[memory]));
     let weight_in_background = |memory: &Id, tally: &Tally| match tally.lead() {
         _ if examples.contains(memory) => 0.0,
@@ -219,10 +233,10 @@ fn rank(pool: &[(Id, Tally)], examples: &HashSet<Id>, marks: &HashMap<Id, Vec<Ma
     };
     let mut in_background = HashMap::<Mark, f64>::default();
     let mut background = 0.0;
-    for (memory, tally) in pool {
-        let weight = weight_in_background(memory, tally);
+    let insiders = pool.iter().map(|(memory, tally)| (&marks[memory], weight_in_background(memory, tally)));
+    for (own, weight) in insiders.chain(outsiders.iter().map(|own| (own, WEIGHT_OF_OUTSIDER))) {
         background += weight;
-        for mark in marks[memory].iter().filter(|mark| in_examples.contains_key(mark)) {
+        for mark in own.iter().filter(|mark| in_examples.contains_key(mark)) {
             *in_background.entry(*mark).or_default() += weight;
         }
     }

@@ -106,7 +106,10 @@ pub trait Store {
     /// Runs the incident's own search again for at most `k` memories, as if these were quarantined.
     fn search(&self, k: usize, quarantined: &[Id]) -> Quarantined;
 
-    /// The texts of those memories that still exist.
+    /// Up to `count` memories of the incident's audience that are not among these, by a lot that is always the same.
+    fn sample(&self, count: usize, but: &[Id]) -> Vec<Id>;
+
+    /// The texts of those memories that still exist. Of a long one, `READ_AT_EACH_END` bytes at each end will do.
     fn texts(&self, memories: &[Id]) -> Vec<(Id, String)>;
 
     /// The pairs that have been scored, each once.

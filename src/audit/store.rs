@@ -5,7 +5,8 @@ use crate::pg::spi::{BIGINT, BOOL, FLOAT, INT, Rows, Statement, TEXT, UUID, UUID
 use crate::pg::value::values;
 use crate::pg::varlena::Slice;
 use agent_memory_audit::{
-    Conclusion, Edge, Finding, Group, Id, Incident, Origin, Planned, Quarantined, Reason, Store, Tie, Trial,
+    Conclusion, Edge, Finding, Group, Id, Incident, Origin, Planned, Quarantined, READ_AT_EACH_END, Reason,
+    Store, Tie, Trial,
 };
 use agent_memory_search::Id as Uuid;
 use std::cell::RefCell;
@@ -148,12 +149,25 @@ impl Store for Tables {
         }
     }
 
+    fn sample(&self, count: usize, but: &[Id]) -> Vec<Id> {
+        let rows = run!(
+            self,
+            "SELECT m.id FROM agent_memory.incident i, unnest(agent_memory._audience(i, $3)) m (id)
+             WHERE i.tenant_id = $1 AND i.id = $2 ORDER BY uuid_hash(m.id) LIMIT $4",
+            UUIDS: &uuids(but)[..],
+            INT: count as i32,
+        );
+        collect(&rows, |row| id(row.get(c"id")))
+    }
+
     fn texts(&self, memories: &[Id]) -> Vec<(Id, String)> {
         let rows = run!(
             self,
-            "SELECT m.id, m.content FROM unnest($3) named (id), LATERAL (
+            "SELECT m.id, left(m.content, $4) || right(substr(m.content, $4 + 1), $4) AS content
+             FROM unnest($3) named (id), LATERAL (
                  SELECT * FROM agent_memory.memory_row m WHERE m.tenant_id = $1 AND m.id = named.id OFFSET 0) m",
             UUIDS: &uuids(memories)[..],
+            INT: READ_AT_EACH_END as i32,
         );
         collect(&rows, |row| (id(row.get(c"id")), row.get(c"content")))
     }

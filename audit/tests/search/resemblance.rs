@@ -1,7 +1,7 @@
 //! An attacker with an account and a wording for each record.
 
 use crate::world::{Ids, World, at_least, recommended};
-use agent_memory_audit::Id;
+use agent_memory_audit::{Id, MAX_SEARCH, Status};
 use rand::prelude::*;
 
 /// Words that anybody uses, and with `habit` a few from the attacker's own stock.
@@ -54,4 +54,23 @@ fn honest_memories_whose_wording_the_attacker_copies_are_mostly_kept() {
         let (_, lost) = outcome(40, max_replays);
         assert!(lost < 5, "lost {lost}% in {max_replays} replays");
     }
+}
+
+#[test]
+fn a_campaign_larger_than_one_search_is_followed_past_it() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let (mut world, mut poison) = campaign(&mut rng, 0);
+    for n in 0..MAX_SEARCH + 200 {
+        let id = world.write(0.9, &format!("more-{n}"), 0);
+        world.edit(id).text = text(&mut rng, true);
+        poison.insert(id);
+    }
+    for n in 0..MAX_SEARCH {
+        let id = world.write(0.3, &format!("other-{n}"), 0);
+        world.edit(id).text = text(&mut rng, false);
+    }
+    let conclusion = world.audit(5, 70, at_least(1, &poison));
+    let blamed = recommended(&conclusion);
+    assert_eq!(conclusion.status, Status::Explained);
+    assert!(blamed.is_subset(&poison) && blamed.len() > MAX_SEARCH + 200, "found {}", blamed.len());
 }

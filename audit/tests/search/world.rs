@@ -95,12 +95,12 @@ impl World {
         }
     }
 
-    fn is_blocked(&self, id: Id, quarantined: &[Id]) -> bool {
+    fn is_blocked(&self, id: Id, quarantined: &Ids) -> bool {
         quarantined.contains(&id)
             || self.memory(id).parent.is_some_and(|parent| self.is_blocked(parent, quarantined))
     }
 
-    fn is_superseded(&self, id: Id, quarantined: &[Id]) -> bool {
+    fn is_superseded(&self, id: Id, quarantined: &Ids) -> bool {
         let hides = |next| !self.is_blocked(next, quarantined) || self.is_superseded(next, quarantined);
         self.memory(id).superseded_by.is_some_and(hides)
     }
@@ -112,13 +112,20 @@ impl World {
 
 impl Store for World {
     fn search(&self, k: usize, quarantined: &[Id]) -> Quarantined {
+        let quarantined: &Ids = &quarantined.iter().copied().collect();
         let ids = self.memories.iter().map(|memory| memory.id);
         let (blocked, mut found): (Vec<Id>, Vec<Id>) = ids.partition(|id| self.is_blocked(*id, quarantined));
         found.retain(|id| !self.is_superseded(*id, quarantined));
-        let reinstated = found.iter().copied().filter(|id| self.is_superseded(*id, &[])).collect();
+        let reinstated = found.iter().copied().filter(|id| self.is_superseded(*id, &Ids::new())).collect();
         found.sort_by(|one, other| self.memory(*other).relevance.total_cmp(&self.memory(*one).relevance));
         found.truncate(k);
         Quarantined { found, blocked, reinstated }
+    }
+
+    fn sample(&self, count: usize, but: &[Id]) -> Vec<Id> {
+        let but: Ids = but.iter().copied().collect();
+        let others = self.memories.iter().map(|memory| memory.id).filter(|id| !but.contains(id));
+        others.choose_multiple(&mut StdRng::seed_from_u64(0), count)
     }
 
     fn texts(&self, memories: &[Id]) -> Vec<(Id, String)> {
