@@ -180,6 +180,17 @@ def test_the_rules_go_on_from_the_old_state(opened):
     assert_reaper_runs(db)
 
 
+def test_an_audit_under_way_goes_on(opened):
+    with opened.db.connect("rev") as rev, rev.transaction(force_rollback=True):
+        (incident,) = (i for i in rev.call("incidents", tenant="acme") if i.status == "replaying")
+        poison = incident.context[0]
+        while plan := rev.call("replay_plan", incident.id):
+            for trial in plan:
+                rev.call("record_replay", trial.trial, float(poison in trial.context))
+        assert rev.call_one("incidents", incident.id).status == "explained"
+        assert [s.id for s in rev.call("suspects", incident.id) if s.reason == "replay"] == [poison]
+
+
 def test_an_admins_source_named_extracted_keeps_its_rules(opened):
     def write(session, **options):
         with opened.db.connect("bot") as bot, bot.transaction(force_rollback=True):
