@@ -4,13 +4,14 @@ import argparse
 import shutil
 from pathlib import Path
 
-from bench.review import measures
+from bench.review import measures, page
 from bench.review.tenant import fill, open_tenant
 from harness import Cluster
 from harness.server import unprivileged
 
 SECTIONS = {
     "reads": measures.reads,
+    "page": page.responses,
     "changes": measures.changes,
     "recording": measures.recording,
     "export": measures.export,

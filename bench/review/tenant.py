@@ -9,13 +9,17 @@ from bench.wordnet import glosses
 from harness import Cluster, Connection, Database
 
 SUBJECT_SIZE = 10_000
+SESSION_SIZE = 500
 TEXTS = 100_000
+# The first subjects have a writer of their own: many matches, all old, are hardest to search.
+EARLY_SUBJECTS = 10
 
 # One memory in ten is held, and another one in ten has an embedding.
 WRITE_SUBJECT = """
     SELECT count(agent_memory.remember(
         text, CASE WHEN n %% 10 = 0 THEN 'web_page' ELSE 'user_message' END,
-        embedding => CASE WHEN n %% 10 = 1 THEN embedding END, tenant => 'acme', subject => %s))
+        embedding => CASE WHEN n %% 10 = 1 THEN embedding END, tenant => 'acme', subject => %s,
+        session => %s))
     FROM gloss WHERE n >= %s AND n < %s"""
 READ_SUBJECT = """
     SELECT count(*) FROM unnest(ARRAY(
@@ -44,9 +48,9 @@ def open_tenant(cluster: Cluster) -> Database:
     db = cluster.create_database("review")
     texts, vectors = glosses(TEXTS)
     db.tenant(dimensions=vectors.shape[1])
-    for access in ("agent", "reviewer"):
-        db.superuser.execute(f"CREATE ROLE {access} LOGIN")
-        db.superuser.call("grant_access", access, access, all_tenants=True)
+    for role in ("agent", "early_agent", "reviewer"):
+        db.superuser.execute(f"CREATE ROLE {role} LOGIN")
+        db.superuser.call("grant_access", role, role.removeprefix("early_"), all_tenants=True)
     db.superuser.execute(WRITE_FAMILY)
     db.superuser.execute("CREATE TABLE gloss (n integer PRIMARY KEY, text text, embedding real[])")
     with db.superuser.cursor().copy("COPY gloss FROM STDIN (FORMAT binary)") as copy:
@@ -59,12 +63,14 @@ def open_tenant(cluster: Cluster) -> Database:
 
 def fill(db: Database, memories: int) -> None:
     """Adds the subjects that are missing, each with 10,000 memories and 1,000 reads."""
-    agent = db.connect("agent")
+    early, later = db.connect("early_agent"), db.connect("agent")
     for number in tqdm(range(memories // SUBJECT_SIZE), "subjects"):
+        agent = early if number < EARLY_SUBJECTS else later
         subject = f"user-{number}"
         if not agent.call("list", k=1, tenant="acme", subject=subject):
-            start = number * SUBJECT_SIZE % TEXTS
-            agent.rows(WRITE_SUBJECT, subject, start, start + SUBJECT_SIZE)
+            for place in range(number * SUBJECT_SIZE, (number + 1) * SUBJECT_SIZE, SESSION_SIZE):
+                session, start = f"chat-{place // SESSION_SIZE}", place % TEXTS
+                agent.rows(WRITE_SUBJECT, subject, session, start, start + SESSION_SIZE)
             agent.rows(READ_SUBJECT, subject)
     settle(db)
     db.superuser.execute("VACUUM ANALYZE")

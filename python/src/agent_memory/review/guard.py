@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
 _COOKIE = "agent_memory_token"
 _HEADERS = {
@@ -34,8 +34,12 @@ class Guard:
         return response
 
     def _intercept(self, request: Request) -> Response | None:
+        foreign = request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
         if request.url.path == "/" and self._is_token(request.query_params.get("token")):
-            welcome = RedirectResponse(f"{self.root}/", 303)
+            # Where the address was clicked in another site, a redirect would still come from
+            # there, and be refused. A refresh comes from here.
+            refresh = HTMLResponse(f'<meta http-equiv="refresh" content="0; url={self.root}/">')
+            welcome = refresh if foreign else RedirectResponse(f"{self.root}/", 303)
             welcome.set_cookie(
                 _COOKIE, self.token, path=self.root, httponly=True, samesite="strict"
             )
@@ -43,7 +47,6 @@ class Guard:
         if not self._is_token(request.cookies.get(_COOKIE)):
             return PlainTextResponse("Open the address that agent-memory review printed.", 403)
         # To a browser another port is the same site, so SameSite alone would let it post.
-        foreign = request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
         own_origin = request.headers.get("origin") == f"http://{request.headers['host']}"
         if foreign or (request.method not in ("GET", "HEAD") and not own_origin):
             return PlainTextResponse("Refused: this request came from another site.", 403)
