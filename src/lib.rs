@@ -34,13 +34,17 @@ fn load() {
     read::record::spool::discard_on_standby();
     pg::hooks::install(pg::hooks::Hooks {
         before_commit: || {
+            write::parents::before_commit();
             write::observe::store();
-            index::pending::flush(true);
+            index::pending::flush(index::pending::Occasion::Commit);
             read::record::before_commit();
         },
+        before_prepare: write::contention::before_prepare,
         after_transaction: |aborted| {
             caller::context::reset();
             write::observe::reset();
+            write::parents::reset();
+            write::contention::reset();
             read::record::reset();
             index::pending::reset();
             index::chore::call_worker(aborted);
@@ -48,4 +52,5 @@ fn load() {
         after_rollback_to: index::pending::roll_back,
     });
     agent_memory_search::flags::prepare();
+    agent_memory_conversation::prepare();
 }

@@ -116,7 +116,7 @@ def tables(db):
     """The rows of all tables but those that a server may rewrite: the index and the last run."""
     names = db.superuser.column(
         "SELECT tablename FROM pg_tables WHERE schemaname = 'agent_memory'"
-        " AND tablename !~ '^(index_|reaper_)'"
+        " AND tablename !~ '^(index_|reaper_|tenant_count)'"
     )
     query = "SELECT (to_jsonb(t) - 'cluster')::text FROM agent_memory.{} t ORDER BY 1"
     return {name: db.superuser.column(query.format(name)) for name in names}

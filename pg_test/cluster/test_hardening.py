@@ -51,7 +51,7 @@ def test_what_everyone_may_execute_is_the_manuals_functions_and_these(db):
     documented = set(re.findall(r"^(\w+)\(", reference, re.M)) - {"prompt_block"}
     assert callable_by_all == documented | {
         *("_audited_spool", "_audited_tenant", "_refuse_direct_read", "_unexpired"),
-        *("_scope_covers", "_scope_kind", "_scope_tenant"),
+        *("_scope_covers", "_scope_kind", "_scope_shows", "_scope_tenant"),
         *("_first_id", "_id_time", "_repeat_hash", "_search_keys", "_state"),
         *("_begin_import", "_import_batch"),
     }
@@ -62,11 +62,10 @@ def test_pgspot_finds_nothing():
     # An earlier version's script may still be installed beside it.
     script = max(path for path in scripts if path.name.count("--") == 1)
     pgspot = Path(sys.executable).with_name("pgspot")
-    # Policies and indexes call these. A pinned path would stop their inlining, so they qualify
-    # every name.
+    # A pinned path would stop the inlining of these, so they qualify every name.
     states = "quarantined", "blocked", "expired", "forgotten", "superseded", "trusted"
     state = ",".join(f"{name} boolean" for name in states)
-    inlined = "_unexpired(expires_at timestamptz)", f"_state({state})"
+    inlined = "_unexpired(expires_at timestamptz)", f"_state({state})", "_rows(t bigint,ids uuid[])"
     options = [f"--proc-without-search-path=agent_memory.{name}" for name in inlined]
     result = subprocess.run([pgspot, *options, script], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -51,7 +51,7 @@ def test_a_dump_holds_nothing_of_an_erased_subject(team):
     team.recall("quokkas", filter={"pet": "quokka"}, **who)
     assert holds(dump(team.db), "quokka")
 
-    assert team.review("erase_subject", "zebulon") == [(2, 2, [descendant.id])]
+    assert team.review("erase_subject", "zebulon") == [(2, 2, [descendant.id], 0)]
     for _ in ("at once", "after the spool is loaded"):
         text = dump(team.db).replace("zebulon2", "").replace(b"zebulon2".hex(), "")
         assert not any(holds(text, word) for word in ("zebulon", "quokka", "{0.28,"))
@@ -71,7 +71,7 @@ def test_a_copy_goes_even_when_its_original_and_the_log_are_gone(team):
     team.review("share", [original.id], permanent=True)
     team.db.admin.call("alter_tenant", "acme", write_retention=timedelta(microseconds=1))
     team.expire(original, reap=True)
-    assert team.review("erase_subject", "ann") == [(0, 1, [])]
+    assert team.review("erase_subject", "ann") == [(0, 1, [], 0)]
     assert team.visible("bob") == set()
 
 
@@ -82,7 +82,7 @@ def test_a_subject_is_a_name_and_no_pattern(team, name):
     team.write("erased", subject=name)
     kept = [team.write("kept", subject=subject) for subject in ("axb", "ann")]
     team.review("quarantine", ids(kept), "axb and ann")
-    assert team.review("erase_subject", name) == [(1, 0, [])]
+    assert team.review("erase_subject", name) == [(1, 0, [], 0)]
     assert set(team.states()) == {"kept"} and other.visible(name) == {"elsewhere"}
     assert "axb and ann" in str(team.query("SELECT detail FROM agent_memory.write_log"))
 
@@ -91,9 +91,9 @@ def test_erase_deletes_what_it_names_and_brings_back_nothing(team):
     team.write("old password", key="password")
     current = team.write("new password", key="password", embedding=[1.0, 0.0, 0.0])
     child = team.derive("child", current)
-    assert team.review("erase", [current.id, uuid.uuid4()]) == [(1, 0, [child.id])]
+    assert team.review("erase", [current.id, uuid.uuid4()]) == [(1, 0, [child.id], 0)]
     assert team.review("erase", [current.id])[0].memories == 0
-    assert team.visible() == {"child"}
+    assert team.visible() == set()
     assert "new password" not in dump(team.db)
     assert team.db.superuser.rows("SELECT * FROM agent_memory.memory_embedding") == []
     assert team.index_faults() == []

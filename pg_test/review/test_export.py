@@ -62,7 +62,7 @@ def test_an_export_comes_back_whole(team, exported):
     assert copy.write("after reading", session="read").held_because == "observed_session"
     (mark,) = [line["row"]["id"] for line in lines if line["table"] == "quarantine_mark"]
     assert [row.content for row in copy.review("restore", f"{{{mark}}}")] == ["child"]
-    assert copy.review("erase_subject", "bob") == [(1, 1, [])]
+    assert copy.review("erase_subject", "bob") == [(1, 1, [], 0)]
     assert "for all" in team.visible()
 
 

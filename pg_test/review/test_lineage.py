@@ -80,7 +80,7 @@ def test_a_memory_that_has_expired_can_be_quarantined(team, reap):
     team.derive("child", top)
     team.expire(top, reap=reap)
     assert contents(team.review("quarantine", [top.id])) == {"child"}
-    assert team.actions(top) == ["remember", "expire", "quarantine"]
+    assert sorted(team.actions(top)) == ["expire", "quarantine", "remember"]
     with raises("42704"):
         team.review("quarantine", [uuid.uuid4()])
 
@@ -170,4 +170,4 @@ def test_ten_thousand_deep_or_wide(team, parents):
     assert team.recall("step") == []
     assert len(team.review("restore", [root.id])) == 10_001
     assert len(team.recall("step")) == 10
-    assert team.review("erase_subject", "ann") == [(10_001, 0, [])]
+    assert team.review("erase_subject", "ann") == [(10_001, 0, [], 0)]

@@ -13,7 +13,7 @@ def test_review_md(team):
     queue, found, approved, watched, _, erased = run(team, "review.md")
     assert memory.content in queue and memory.content in found and str(memory.id) in approved
     assert "appeared|{remember,approve}" in watched
-    assert erased == "1|0|{}\n"
+    assert erased == "1|0|{}|0\n"
 
 
 def test_incidents_md(team):

@@ -26,8 +26,15 @@ def test_the_queue_has_flagged_memories_first_then_the_oldest(team):
     assert ids(queue) == ids([link, order, first, second])
     assert [row.flags for row in queue] == [["url"], ["absolute_wording"], [], []]
     assert ids(team.audit("review_queue", source="web_page")) == ids([order, first])
-    assert team.reviewer.call("my_tenants") == [("acme", "reviewer", 4, first.expires_at)]
-    assert team.agent.call("my_tenants") == [("acme", "agent", None, None)]
+    assert team.reviewer.call_one("my_tenants") == (
+        "acme",
+        "reviewer",
+        4,
+        first.expires_at,
+        3,
+        None,
+    )
+    assert team.agent.call("my_tenants") == [("acme", "agent", None, None, 3, None)]
     assert team.db.login().call("my_tenants") == []
 
     team.review("approve", ids([link, first]))

@@ -21,7 +21,9 @@ def test_a_repeat_returns_the_first_memory(db, acme, agent):
         derived_from=[*reversed(parents), parents[0]],
         source_ref="elsewhere",
     )
-    assert again._replace(expires_at=None) == first._replace(expires_at=None)
+    renewed = {"expires_at": None, "occurred_at": None}
+    assert again._replace(**renewed) == first._replace(**renewed)
+    assert again.occurred_at > first.occurred_at
     assert count(db) == 3
 
 

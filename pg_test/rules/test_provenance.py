@@ -35,6 +35,8 @@ def test_a_memory_says_where_it_came_from(agent):
         "held_because": None,
         "score": None,
         "similarity": None,
+        "occurred_at": memory.created_at,
+        "outdated": False,
     }
     assert agent.list() == [memory]
     assert [found._replace(score=None) for found in agent.recall("debian")] == [memory]

@@ -70,5 +70,5 @@ def test_every_sqlstate_is_listed():
 
 def test_every_reason_and_flag_is_listed():
     reasons = found(r'Some\("(\w+)"\)', "src/write/trust.rs")
-    assert first_column("Reasons for holding") == reasons
+    assert first_column("Reasons for holding") == reasons | {"imported"}
     assert first_column("Flags") == FLAGGED.keys()

@@ -55,7 +55,7 @@ def test_a_scope_lasts_as_long_as_its_variable_with_or_without_a_set_clause(db, 
         DECLARE
             scope agent_memory._scope := agent_memory._maintenance_scope(1);
         BEGIN
-            PERFORM agent_memory._writer_scope(1, 'never assigned');
+            PERFORM agent_memory._reader_scope(1, 'never assigned', true);
             RETURN agent_memory._scope_kind() || 1 / (NOT fail)::integer;
         END $$;
         CREATE FUNCTION outside() RETURNS text[] LANGUAGE plpgsql AS $$

@@ -226,7 +226,9 @@ def test_an_updated_catalog_equals_a_fresh_one(old):
     with with_new_library(old) as cluster:
         updated, fresh = update_in_place(old, cluster), cluster.create_database()
         fresh.superuser.execute(OWN_OBJECTS)
-        assert sorted(catalog(updated) ^ catalog(fresh)) == []
+        # The user's view over recall keeps the old signature alive, as a function of the user's own.
+        (forwarder,) = catalog(updated) ^ catalog(fresh)
+        assert forwarder.startswith('function ("agent_memory._recall_')
 
 
 def test_until_the_update_every_call_says_what_to_run(old):

@@ -13,6 +13,8 @@ pub struct Entry<'a> {
     pub date: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub untrusted: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
     /// Last, so that a cut can end the line.
     pub content: &'a str,
 }
@@ -62,6 +64,11 @@ impl Block {
             start.truncate(start.len() - "\"}".len());
             self.oversized = Some(Oversized { start, content: entry.content.to_owned(), max_chars });
         }
+    }
+
+    /// Its size so far.
+    pub fn bytes(&self) -> usize {
+        self.lines.len()
     }
 
     pub fn close(&self) -> String {

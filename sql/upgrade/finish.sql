@@ -20,5 +20,25 @@ BEGIN
 END
 $$;
 
-DROP TABLE pg_temp.public_object_before;
+DO $$
+DECLARE
+    old record;
+BEGIN
+    FOR old IN
+        SELECT r.*, p.proname, p.pronargs, p.proargnames[p.pronargs + 1:] AS columns
+        FROM pg_temp.retired r JOIN pg_proc p ON p.oid = r.function
+    LOOP
+        EXECUTE format(
+            'CREATE OR REPLACE FUNCTION agent_memory.%I(%s) RETURNS %s LANGUAGE sql AS %L',
+            old.proname, pg_get_function_arguments(old.function), pg_get_function_result(old.function),
+            format('SELECT %s FROM agent_memory.%I(%s)',
+                   coalesce((SELECT string_agg(quote_ident(c), ', ') FROM unnest(old.columns) c), '*'), old.successor,
+                   (SELECT string_agg('$' || n, ', ') FROM generate_series(1, old.pronargs) n)));
+        EXECUTE format('ALTER EXTENSION agent_memory DROP FUNCTION %s', old.function);
+    END LOOP;
+END
+$$;
+
+DROP FUNCTION pg_temp.retire;
+DROP TABLE pg_temp.retired, pg_temp.public_object_before;
 DROP VIEW pg_temp.public_object;

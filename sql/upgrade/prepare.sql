@@ -34,3 +34,18 @@ SELECT 'ROUTINE', CASE p.prokind WHEN 'a' THEN p.oid::regprocedure::text ELSE p.
 FROM pg_proc p WHERE p.pronamespace = 'agent_memory'::regnamespace AND NOT starts_with(p.proname, '_');
 
 CREATE TEMPORARY TABLE public_object_before AS TABLE pg_temp.public_object;
+
+-- For a public function whose arguments or result change. If a user's own view or function calls it, it is renamed and
+-- becomes theirs, and finish.sql has it call its successor.
+CREATE TEMPORARY TABLE retired (function regprocedure, successor name);
+
+CREATE FUNCTION pg_temp.retire(function regprocedure) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    old pg_proc := (SELECT p FROM pg_proc p WHERE p.oid = function);
+BEGIN
+    EXECUTE format('DROP FUNCTION %s', function);
+EXCEPTION WHEN dependent_objects_still_exist THEN
+    INSERT INTO pg_temp.retired VALUES (function, old.proname);
+    EXECUTE format('ALTER FUNCTION %s RENAME TO %I', function, format('_%s_%s', old.proname, old.oid));
+END
+$$;

@@ -16,15 +16,20 @@ use pgrx::pg_sys::Oid;
 pub enum Access {
     Agent,
     Sandbox,
+    SelfService,
     Reviewer,
     Auditor,
 }
 
 impl Access {
-    pub const ALL: [Self; 4] = [Self::Agent, Self::Sandbox, Self::Reviewer, Self::Auditor];
+    pub const ALL: [Self; 5] = [Self::Agent, Self::Sandbox, Self::SelfService, Self::Reviewer, Self::Auditor];
 
     pub fn name(self) -> &'static str {
-        ["agent", "sandbox", "reviewer", "auditor"][self as usize]
+        ["agent", "sandbox", "self_service", "reviewer", "auditor"][self as usize]
+    }
+
+    pub fn sees_held(self) -> bool {
+        matches!(self, Self::Sandbox | Self::SelfService)
     }
 
     /// A person, for whom a subject is a target and not a boundary.
@@ -88,7 +93,7 @@ pub fn check(role: Role, role_name: &str, tenant_name: &str) -> (i64, Access) {
                 "role \"{role_name}\" is both {} and {other} for tenant \"{tenant_name}\"",
                 access.name()
             ),
-            "An agent or sandbox role must have no other access. Use a separate role for each.",
+            "An agent, sandbox or self_service role must have no other access. Use a separate role for each.",
         );
     }
     (tenant, access)
@@ -145,4 +150,9 @@ fn access_of(role: Oid, tenant: i64) -> Vec<&'static str> {
 #[pg_extern(sql = false)]
 fn cluster_id() -> i64 {
     system::cluster()
+}
+
+#[pg_extern(sql = false)]
+fn kinds_of_access() -> Vec<&'static str> {
+    Access::ALL.map(Access::name).to_vec()
 }

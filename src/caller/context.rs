@@ -56,7 +56,7 @@ impl<'a> Named<'a> {
     }
 
     /// Sets the context, or checks that it stays as it is. With `targets`, a person's subject and session are not part of it.
-    pub(super) fn establish(self, targets: bool) -> Rc<Context> {
+    pub(super) fn establish(self, targets: bool, allowed: &[Access]) -> Rc<Context> {
         let role = Role::caller();
         let binding = |access: Access| {
             if targets && access.oversees() { (None, None) } else { (self.subject, self.session) }
@@ -87,6 +87,18 @@ impl<'a> Named<'a> {
                 "Change the role before setting the context, in a new transaction.",
             );
         }
+        if !allowed.contains(&context.access) {
+            let needed: Vec<&str> = allowed.iter().map(|access| access.name()).collect();
+            deny(
+                format!(
+                    "role \"{}\" has {} access to tenant \"{}\"",
+                    context.role_name,
+                    context.access.name(),
+                    context.tenant_name
+                ),
+                format!("This needs a role with {} access.", needed.join(" or ")),
+            );
+        }
         let (subject, session) = binding(context.access);
         unchanged("tenant", Some(&context.tenant_name), self.tenant);
         unchanged("subject", context.subject.as_deref(), subject);
@@ -108,7 +120,7 @@ fn unchanged(what: &str, set: Option<&str>, named: Option<&str>) {
 
 #[pg_extern(sql = false)]
 fn set_context(tenant: Option<&str>, subject: Option<&str>, session: Option<&str>) {
-    Named::new(Some(input::required("tenant", tenant)), subject, session).establish(false);
+    Named::new(Some(input::required("tenant", tenant)), subject, session).establish(false, &Access::ALL);
 }
 
 #[pg_extern(sql = false)]

@@ -2,7 +2,8 @@
 
 use crate::pg::call::{Call, Returned};
 use crate::pg::error::{invalid, past_limit};
-use crate::pg::json::{Jsonb, TooBig};
+use crate::pg::json::{Jsonb, Limits, TooBig};
+use crate::pg::time::{self, SqlTime, Timestamp};
 use crate::pg::varlena::Slice;
 use crate::pg::{Code, fail};
 use agent_memory_search::vector::{self, Invalid};
@@ -10,12 +11,13 @@ use agent_memory_search::{Id, flags, phrase};
 use pgrx::{Array, pg_extern};
 use serde_json::Value as Json;
 
-const TEXT_BYTES: usize = 64 << 10;
+pub const TEXT_BYTES: usize = 64 << 10;
 pub const KEY_BYTES: usize = 2 << 10;
 const NAME_BYTES: usize = 256;
 const JSON_BYTES: usize = 256 << 10;
 const JSON_DEPTH: usize = 32;
 const MAX_K: i32 = 1000;
+const CHECK_THE_MODEL: &str = "Check the embedding model's output.";
 
 pub fn required<T>(what: &str, value: Option<T>) -> T {
     value.unwrap_or_else(|| {
@@ -91,14 +93,14 @@ pub fn names<'a>(what: &str, array: &'a Array<&str>, limit: usize) -> Vec<&'a st
 
 /// `None` for JSON's null, which some drivers send for a missing value.
 pub fn object(what: &str, value: Option<&Jsonb>) -> Option<Json> {
-    match value?.read(JSON_BYTES, JSON_DEPTH) {
+    match value?.read(Limits { bytes: JSON_BYTES, depth: JSON_DEPTH, values: usize::MAX }) {
         Ok(Json::Null) => None,
         Ok(object @ Json::Object(_)) => Some(object),
         Ok(other) => invalid(
             format!("{what} must be a JSON object, not {:.80}", other.to_string()),
             r#"Pass one like {"topic": "os"}."#,
         ),
-        Err(TooBig::Bytes) => past_limit(
+        Err(TooBig::Bytes | TooBig::Values) => past_limit(
             format!("{what} is longer than the limit of {JSON_BYTES} bytes"),
             "Keep large values elsewhere.",
         ),
@@ -114,35 +116,71 @@ pub fn metadata(value: Option<Jsonb>) -> Jsonb {
 
 /// As it is stored: of length 1.
 pub fn embedding(array: &Slice<f64>, dimensions: Option<i32>) -> Vec<f32> {
-    let Some(dimensions) = dimensions else {
-        invalid(
-            "the tenant has no dimensions, so it takes no embeddings",
-            "An admin sets them with alter_tenant(name, dimensions => ...).",
-        )
-    };
     if array.shape().len() > 1 {
         invalid(
             format!("an embedding must be a flat array, not one of shape {:?}", array.shape()),
             "Pass one vector.",
         );
     }
-    if array.cardinality() != dimensions as usize {
+    if array.len() < array.cardinality() {
+        invalid("the embedding contains a NULL", CHECK_THE_MODEL);
+    }
+    vector(array, dimensions)
+}
+
+pub fn vector(array: &[f64], dimensions: Option<i32>) -> Vec<f32> {
+    let Some(dimensions) = dimensions else {
         invalid(
-            format!("expected {dimensions} dimensions, not {}", array.cardinality()),
+            "the tenant has no dimensions, so it takes no embeddings",
+            "An admin sets them with alter_tenant(name, dimensions => ...).",
+        )
+    };
+    if array.len() != dimensions as usize {
+        invalid(
+            format!("expected {dimensions} dimensions, not {}", array.len()),
             "Use the model that the tenant was created for.",
         );
     }
-    let hint = "Check the embedding model's output.";
-    if array.len() < array.cardinality() {
-        invalid("the embedding contains a NULL", hint);
-    }
     vector::unit(array).unwrap_or_else(|cause| match cause {
-        Invalid::Zero => invalid("the embedding is all zeros", hint),
+        Invalid::Zero => invalid("the embedding is all zeros", CHECK_THE_MODEL),
         Invalid::NotFinite { position, value } => {
             let value = value.to_string().replace("inf", "Infinity");
-            invalid(format!("the embedding has {value} at position {}", position + 1), hint)
+            invalid(format!("the embedding has {value} at position {}", position + 1), CHECK_THE_MODEL)
         }
     })
+}
+
+/// 01/02/2024 means two things, and "now" a new one each time, so only ISO 8601 is read.
+pub fn iso_time(what: &str, text: &str) -> Timestamp {
+    let fits =
+        |(byte, pattern): (u8, u8)| if pattern == b'0' { byte.is_ascii_digit() } else { byte == pattern };
+    const DATE: &str = "0000-00-00";
+    if text != "infinity" && (text.len() < DATE.len() || !text.bytes().zip(DATE.bytes()).all(fits)) {
+        fail(
+            Code::ERRCODE_INVALID_DATETIME_FORMAT,
+            format!("{what} is \"{text:.40}\", which is not an ISO 8601 time"),
+            "Write it as 2027-01-31T12:00:00Z, or convert it with to_timestamp.",
+        );
+    }
+    time::parse(text)
+}
+
+/// When something was said. A time in the future counts as now.
+pub fn occurred_at(said: Timestamp) -> Timestamp {
+    if said < time::from_unix(0) {
+        fail(
+            Code::ERRCODE_DATETIME_FIELD_OVERFLOW,
+            format!("occurred_at {} is before 1970", time::print(said)),
+            "Pass the time at which it was said.",
+        );
+    }
+    said.min(time::now())
+}
+
+#[pg_extern(sql = false)]
+fn checked_time(what: &str, text: &str) -> SqlTime {
+    let time = iso_time(what, text);
+    time::to_sql(if what == "occurred_at" { occurred_at(time) } else { time })
 }
 
 #[pg_extern(sql = false)]

@@ -5,6 +5,7 @@ pub mod context;
 pub mod input;
 pub mod scope;
 
+use crate::pg::call::{Call, Returned};
 use crate::pg::error::deny;
 use crate::pg::snapshot::Snapshot;
 use crate::tenant::{self, Tenant};
@@ -15,6 +16,7 @@ use scope::Scope;
 use std::rc::Rc;
 
 /// Who is calling, and for whom.
+#[derive(Clone)]
 pub struct Caller {
     pub context: Rc<Context>,
     pub subject: Option<Rc<str>>,
@@ -24,17 +26,11 @@ pub struct Caller {
 impl Caller {
     /// Raises unless the caller has one of these kinds of access.
     pub fn enter(named: Named, allowed: &[Access]) -> Self {
-        let context = named.establish(true);
-        if !allowed.contains(&context.access) {
-            let needed: Vec<&str> = allowed.iter().map(|access| access.name()).collect();
+        let context = named.establish(true, allowed);
+        if context.access == Access::SelfService && context.subject.is_none() {
             deny(
-                format!(
-                    "role \"{}\" has {} access to tenant \"{}\"",
-                    context.role_name,
-                    context.access.name(),
-                    context.tenant_name
-                ),
-                format!("This needs a role with {} access.", needed.join(" or ")),
+                "self_service acts only for a subject",
+                "Pass subject => ... to this call or to set_context.",
             );
         }
         let subject = named.subject.map(Rc::from).or_else(|| context.subject.clone());
@@ -67,13 +63,11 @@ const OVERSEERS: &[Access] = &[Access::Reviewer, Access::Auditor];
 
 #[pg_extern(sql = false)]
 fn enter(access: &str, tenant: Option<&str>, subject: Option<&str>, session: Option<&str>) -> i64 {
-    let allowed = match access {
-        "agent" => &[Access::Agent],
-        "reviewer" => &[Access::Reviewer],
-        "auditor" => OVERSEERS,
-        other => unreachable!("access {other}"),
-    };
-    let id = Caller::enter(Named::new(tenant, subject, session), allowed).context.tenant;
+    let named =
+        |name| Access::ALL.into_iter().find(|access| access.name() == name).expect("a kind of access");
+    let allowed: Vec<Access> =
+        if access == "auditor" { OVERSEERS.to_vec() } else { access.split(" or ").map(named).collect() };
+    let id = Caller::enter(Named::new(tenant, subject, session), &allowed).context.tenant;
     if allowed != OVERSEERS {
         tenant::lock(id, false);
     }
@@ -83,4 +77,14 @@ fn enter(access: &str, tenant: Option<&str>, subject: Option<&str>, session: Opt
 #[pg_extern(sql = false)]
 fn audited_tenant() -> i64 {
     Caller::enter(Named::default(), OVERSEERS).context.tenant
+}
+
+#[pg_extern(sql = false)]
+fn context_access() -> &'static str {
+    context::current().access.name()
+}
+
+#[pg_extern(sql = false)]
+fn write_scope<'a>(call: Call<'a>) -> Option<Returned<'a>> {
+    call.holding(Caller::enter(Named::default(), &Access::ALL).write_scope().enter())
 }

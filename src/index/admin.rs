@@ -8,7 +8,7 @@ use super::{Audience, build, chore, pending};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
 use crate::pg::value::values;
-use crate::pg::varlena::Slice;
+use crate::pg::varlena::{Bytes, Slice};
 use crate::tenant::{self, Tenant};
 use agent_memory_search::Id;
 use agent_memory_search::segment::merge::MAX_WEIGHT;
@@ -24,8 +24,9 @@ fn index_add(tenant: i64, ids: Slice<'_, Id>) {
     let mut rows = table.scan(c"memory_row_pkey", &snapshot);
     for &id in ids.iter() {
         if let Some(row) = rows.seek(&values![tenant, id]).next().filter(|row| !is_hidden(*row)) {
-            pending::add(Audience::of(row), id);
+            pending::add(Audience::of(row), id, row.get::<Bytes>(c"content").len());
         }
+        pending::flush_if_large();
     }
 }
 
@@ -37,7 +38,7 @@ fn index_stale(tenant: i64, subject: Option<&str>, trusted: bool, ids: Slice<'_,
 /// Waits for merges under way, keeps others out, and gives a snapshot that has all of their work and ours.
 fn take_over(tenant: i64) -> Snapshot {
     upkeep::lock(tenant, true).acquire();
-    pending::flush(false);
+    pending::flush(pending::Occasion::Read);
     Snapshot::latest()
 }
 
@@ -92,7 +93,7 @@ fn index_rebuild(tenant: i64) -> i64 {
 
 #[pg_extern(sql = false)]
 fn index_upkeep(tenant: i64) -> bool {
-    pending::flush(false);
+    pending::flush(pending::Occasion::Read);
     let waiting = || chore::waiting(Some(tenant), &Snapshot::latest());
     if waiting().is_empty() {
         return false;

@@ -1,6 +1,6 @@
 //! The memories that share one index, and one set of term statistics.
 
-use crate::caller::scope::{Entered, Kind, Scope};
+use crate::caller::scope::{Entered, Scope};
 use crate::pg::row::Row;
 use crate::pg::value::{Value, values};
 use crate::pg::varlena::Text;
@@ -30,9 +30,7 @@ impl Audience {
         let mut audiences = vec![Self::new(scope.tenant, None, true)];
         if let Some(subject) = scope.subject.as_deref() {
             audiences.push(Self::new(scope.tenant, Some(subject), true));
-            audiences.extend(
-                (scope.kind == Kind::ReaderWithHeld).then(|| Self::new(scope.tenant, Some(subject), false)),
-            );
+            audiences.extend(scope.shows.held.then(|| Self::new(scope.tenant, Some(subject), false)));
         }
         audiences
     }

@@ -1,7 +1,7 @@
 //! The memories' own rows, to which the index points.
 
 use super::Audience;
-use crate::pg::json::Jsonb;
+use crate::pg::json::{Jsonb, Limits};
 use crate::pg::row::Row;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{self, Statement};
@@ -14,21 +14,38 @@ use agent_memory_search::Id;
 pub static FETCH: Statement =
     Statement::new("SELECT * FROM agent_memory.memory_row WHERE ctid = ANY ($1)", &[spi::TIDS]);
 
+/// The rows with these ids, in their order, as far as the policy shows them.
+pub static BY_ID: Statement = Statement::new(
+    "SELECT m.* FROM unnest($2) named (id),
+         LATERAL (SELECT * FROM agent_memory.memory_row m WHERE m.tenant_id = $1 AND m.id = named.id OFFSET 0) m",
+    &[spi::BIGINT, spi::UUIDS],
+);
+
+/// Whether the running transaction was the last to change this memory.
+pub fn is_own(tenant: i64, id: Id) -> bool {
+    Table::read(c"memory_row")
+        .scan(c"memory_row_pkey", &Snapshot::latest())
+        .seek(&values![tenant, id])
+        .any(|row| row.is_own())
+}
+
 /// Hidden memories are in no audience's index.
 pub fn is_hidden(row: Row) -> bool {
     row.get(c"hidden")
 }
 
 pub fn is_live(row: Row) -> bool {
-    !is_hidden(row)
-        && row.optional::<Timestamp>(c"expires_at").is_none_or(|end| end > time::statement_start())
+    !is_hidden(row) && is_unexpired(row)
+}
+
+pub fn is_unexpired(row: Row) -> bool {
+    row.optional::<Timestamp>(c"expires_at").is_none_or(|end| end > time::statement_start())
 }
 
 pub fn metadata(row: Row) -> serde_json::Value {
     // Stored metadata has passed the limits, so these only have to be wide enough.
-    const ANY_LENGTH: usize = usize::MAX - 1;
-    const ANY_DEPTH: usize = 64;
-    row.get::<Jsonb>(c"metadata").read(ANY_LENGTH, ANY_DEPTH).unwrap_or_default()
+    const ANY: Limits = Limits { bytes: usize::MAX - 1, depth: 64, values: usize::MAX };
+    row.get::<Jsonb>(c"metadata").read(ANY).unwrap_or_default()
 }
 
 /// The memories that belong in an audience's index.

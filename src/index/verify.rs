@@ -99,7 +99,7 @@ fn compare_sizes(
 
 #[pg_extern(sql = false)]
 fn index_verify(call: Call<'_>, tenant: i64) {
-    pending::flush(false);
+    pending::flush(pending::Occasion::Read);
     let mut rows = call.rows();
     problems(tenant, &Snapshot::latest(), |audience, id, problem| {
         rows.push(&values![audience.owner(), id, problem])

@@ -1,8 +1,9 @@
 //! Raising errors. Each has a SQLSTATE, a message that names the cause, and a hint.
 
-use pgrx::PgLogLevel;
 pub use pgrx::PgSqlErrorCode as Code;
-use pgrx::pg_sys::panic::ErrorReport;
+use pgrx::pg_sys::panic::{CaughtError, ErrorReport};
+use pgrx::{PgLogLevel, PgTryBuilder};
+use std::panic::AssertUnwindSafe;
 
 #[track_caller]
 #[cold]
@@ -24,6 +25,20 @@ pub fn deny(message: impl Into<String>, hint: impl Into<String>) -> ! {
 #[track_caller]
 pub fn past_limit(message: impl Into<String>, hint: impl Into<String>) -> ! {
     fail(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message, hint)
+}
+
+/// Says which part of a larger input an error is about. `check` must hold nothing that an abort would have to release.
+pub fn prefixed<T>(part: impl Fn() -> String, check: impl FnOnce() -> T) -> T {
+    let part = AssertUnwindSafe(&part);
+    PgTryBuilder::new(AssertUnwindSafe(check))
+        .catch_others(move |caught| match &caught {
+            CaughtError::PostgresError(error) | CaughtError::ErrorReport(error) => {
+                let message = format!("{}: {}", (*part)(), error.message());
+                fail(error.sql_error_code(), message, error.hint().unwrap_or("Nothing was stored."))
+            }
+            CaughtError::RustPanic { .. } => caught.rethrow(),
+        })
+        .execute()
 }
 
 /// Errors cross Rust as panics, and with RUST_BACKTRACE set pgrx would send the client a backtrace with each.

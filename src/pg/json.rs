@@ -1,6 +1,7 @@
 //! jsonb, read without printing it: a few bytes of it can stand for megabytes of digits.
 
 use super::arena::scratch;
+use super::memory::require_room;
 use super::value::FromSql;
 use super::varlena::Detoasted;
 use pgrx::pg_sys::{self, Datum, JsonbIteratorToken as Token, Oid, jbvType};
@@ -10,11 +11,23 @@ use std::ffi::{CStr, CString};
 /// No value takes this many times as much room in jsonb as in text.
 const MOST_GROWTH: usize = 10;
 
+/// In bytes, with its share of the array or the map that holds it.
+const ROOM_FOR_A_VALUE: usize = 100;
+
 pub struct Jsonb<'a>(Detoasted<'a>);
 
 pub enum TooBig {
     Bytes,
     Depth,
+    Values,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Its length as JSON without spaces or escapes.
+    pub bytes: usize,
+    pub depth: usize,
+    pub values: usize,
 }
 
 impl<'a> FromSql<'a> for Jsonb<'a> {
@@ -61,16 +74,21 @@ impl Jsonb<'_> {
             .unwrap_or_default()
     }
 
-    /// `bytes` limits its length as JSON without spaces or escapes.
-    pub fn read(&self, bytes: usize, depth: usize) -> Result<Json, TooBig> {
+    pub fn read(&self, Limits { bytes, depth, values }: Limits) -> Result<Json, TooBig> {
         let jsonb = self.0.pointer.cast::<pg_sys::Jsonb>();
         // SAFETY: the value is whole, and the iterator's values point into it.
         scratch(|| unsafe {
             if pgrx::varsize_4b(self.0.pointer) / MOST_GROWTH > bytes {
                 return Err(TooBig::Bytes);
             }
-            let mut reader =
-                Reader { iterator: pg_sys::JsonbIteratorInit(&raw mut (*jsonb).root), left: bytes + 1 };
+            // A value takes at least four bytes in jsonb.
+            let stored = pgrx::varsize_4b(self.0.pointer);
+            require_room(stored + (stored / 4).min(values) * ROOM_FOR_A_VALUE);
+            let mut reader = Reader {
+                iterator: pg_sys::JsonbIteratorInit(&raw mut (*jsonb).root),
+                left: bytes + 1,
+                values_left: values,
+            };
             let value = reader.value(depth)?.unwrap_or_default();
             Ok(if (*jsonb).root.header & pg_sys::JB_FSCALAR == 0 { value } else { value[0].clone() })
         })
@@ -80,6 +98,7 @@ impl Jsonb<'_> {
 struct Reader {
     iterator: *mut pg_sys::JsonbIterator,
     left: usize,
+    values_left: usize,
 }
 
 impl Reader {
@@ -114,6 +133,7 @@ impl Reader {
         };
         // One more byte for the comma, colon or bracket that follows it.
         self.left = self.left.checked_sub(length + 1).ok_or(TooBig::Bytes)?;
+        self.values_left = self.values_left.checked_sub(1).ok_or(TooBig::Values)?;
         Ok(Some(value))
     }
 }

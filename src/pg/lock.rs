@@ -13,6 +13,10 @@ pub enum Class {
     Claim,
     /// One audience, for the moment that a segment takes its position.
     Position,
+    /// One subject, while a reviewer waits for its memories.
+    Gate,
+    /// One backend, while it holds memories for an agent.
+    Yielding,
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +62,22 @@ impl Lock {
             pg_sys::LockAcquire(&self.tag, self.mode, false, true)
                 != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
         }
+    }
+
+    /// Waits until nobody shares it, without holding up others who only wait.
+    pub fn wait_until_free(self) {
+        let passing = Self { mode: pg_sys::RowExclusiveLock as _, ..self };
+        passing.acquire();
+        passing.release();
+    }
+
+    /// Whether another transaction has it.
+    pub fn is_taken(self) -> bool {
+        let is_free = self.try_acquire();
+        if is_free {
+            self.release();
+        }
+        !is_free
     }
 
     pub fn release(self) {

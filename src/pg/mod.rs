@@ -9,9 +9,11 @@ mod arena;
 pub mod call;
 pub mod error;
 pub mod fetch;
+pub mod holder;
 pub mod hooks;
 pub mod json;
 pub mod lock;
+pub mod memory;
 pub mod owner;
 
 pub mod row;

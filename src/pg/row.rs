@@ -115,6 +115,10 @@ impl<'a> Row<'a> {
         datums.into_iter().zip(nulls).map(|(datum, is_null)| (!is_null).then_some(datum)).collect()
     }
 
+    pub(super) fn header(self) -> pg_sys::HeapTupleHeader {
+        self.tuple.t_data
+    }
+
     /// Of a table's row.
     pub fn tid(self) -> Tid {
         self.tuple.t_self.into()

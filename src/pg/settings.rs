@@ -12,6 +12,8 @@ pub enum StandbyRecallLog {
 
 /// In seconds.
 pub static REAP_INTERVAL: GucSetting<i32> = GucSetting::<i32>::new(60);
+/// In milliseconds. SQL reads it by its name.
+static AGENT_GRACE: GucSetting<i32> = GucSetting::<i32>::new(2000);
 pub static STANDBY_RECALL_LOG: GucSetting<StandbyRecallLog> =
     GucSetting::<StandbyRecallLog>::new(StandbyRecallLog::Refuse);
 
@@ -25,6 +27,16 @@ pub fn define() {
         86_400,
         GucContext::Sighup,
         GucFlags::UNIT_S,
+    );
+    GucRegistry::define_int_guc(
+        c"agent_memory.agent_grace",
+        c"How long a quarantine or an erasure waits for an agent's transaction before it ends that session.",
+        c"Zero waits for ever.",
+        &AGENT_GRACE,
+        0,
+        i32::MAX,
+        GucContext::Sighup,
+        GucFlags::UNIT_MS,
     );
     GucRegistry::define_enum_guc(
         c"agent_memory.standby_recall_log",

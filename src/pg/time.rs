@@ -48,6 +48,38 @@ pub fn local_midnight(day: i32) -> Timestamp {
     SqlTime::from(date).into_inner()
 }
 
+/// The day in the session's time zone, as 2027-01-31.
+pub fn local_date(time: Timestamp) -> String {
+    let (mut west_of_utc, mut parts) = (0, pg_sys::pg_tm::default());
+    // SAFETY: fills in what it is given, and without a zone of its own uses the session's.
+    unsafe {
+        pg_sys::timestamp2tm(
+            time,
+            &mut west_of_utc,
+            &mut parts,
+            &mut 0,
+            std::ptr::null_mut(),
+            std::ptr::null_mut(),
+        )
+    };
+    date(time.saturating_sub(i64::from(west_of_utc) * 1_000_000))
+}
+
+/// As PostgreSQL reads a timestamptz.
+pub fn parse(text: &str) -> Timestamp {
+    let text = std::ffi::CString::new(text).expect("text without a zero byte");
+    // SAFETY: timestamptz_in takes a C string, and gives its value in the datum itself.
+    let time = unsafe {
+        pg_sys::OidInputFunctionCall(
+            pg_sys::F_TIMESTAMPTZ_IN.into(),
+            text.as_ptr().cast_mut(),
+            pg_sys::TIMESTAMPTZOID,
+            -1,
+        )
+    };
+    time.value() as Timestamp
+}
+
 pub fn to_sql(time: Timestamp) -> SqlTime {
     SqlTime::try_from(time).expect("a time that PostgreSQL can hold")
 }

@@ -1,8 +1,8 @@
 //! Memories as the result of a call that SQL has carried out.
 
+use crate::index::rows::BY_ID;
 use crate::pg::call::Call;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::spi::{self, Statement};
 use crate::pg::value::values;
 use crate::pg::varlena::Slice;
 use agent_memory_search::Id;
@@ -13,11 +13,6 @@ const BATCH: usize = 1000;
 
 #[pg_extern(sql = false)]
 fn as_memories<'a>(call: Call<'a>, tenant: i64, ids: Option<Slice<'a, Id>>) {
-    static BY_ID: Statement = Statement::new(
-        "SELECT m.* FROM unnest($2) named (id),
-             LATERAL (SELECT * FROM agent_memory.memory_row m WHERE m.tenant_id = $1 AND m.id = named.id OFFSET 0) m",
-        &[spi::BIGINT, spi::UUIDS],
-    );
     let (mut result, snapshot) = (call.rows(), Snapshot::statement());
     for batch in ids.as_deref().unwrap_or_default().chunks(BATCH) {
         BY_ID.read(&snapshot, &values![tenant, batch]).iter().for_each(|row| result.push_row(row, &[]));

@@ -17,6 +17,8 @@ pub struct Criteria<'a> {
     pub sources: Option<Vec<&'a str>>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    pub expires_before: Option<Timestamp>,
+    pub only_forgotten: bool,
     pub key: Option<&'a str>,
     pub key_prefix: Option<&'a str>,
     /// Sorted.
@@ -25,9 +27,13 @@ pub struct Criteria<'a> {
 
 impl Criteria<'_> {
     pub fn pass(&self, row: Row) -> bool {
-        let (written, key) = (|| row.get::<Timestamp>(c"created_at"), || row.optional::<Text>(c"key"));
-        self.since.is_none_or(|since| written() >= since)
-            && self.until.is_none_or(|until| written() < until)
+        let (said, key) = (|| row.get::<Timestamp>(c"occurred_at"), || row.optional::<Text>(c"key"));
+        self.since.is_none_or(|since| said() >= since)
+            && self.until.is_none_or(|until| said() < until)
+            && self
+                .expires_before
+                .is_none_or(|time| row.optional(c"expires_at").is_some_and(|end: Timestamp| end < time))
+            && (!self.only_forgotten || row.get(c"forgotten"))
             && self.sources.as_ref().is_none_or(|sources| sources.contains(&&*row.get::<Text>(c"source")))
             && self.key.is_none_or(|wanted| key().as_deref() == Some(wanted))
             && self.key_prefix.is_none_or(|prefix| key().is_some_and(|key| key.starts_with(prefix)))

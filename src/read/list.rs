@@ -3,17 +3,20 @@
 use super::criteria::{Criteria, parse_filter};
 use super::recheck::RowCheck;
 use super::record::{self, Outcome};
+use crate::caller::access::Access;
 use crate::caller::context::Named;
 use crate::caller::input;
-use crate::index::rows::is_live;
+use crate::index::rows::is_unexpired;
 use crate::index::store::Storage;
 use crate::index::{self, Audience};
 use crate::pg::call::{self, Call};
+use crate::pg::error::deny;
 use crate::pg::json::Jsonb;
 use crate::pg::row::Row;
 use crate::pg::scan::Compare;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
+use crate::pg::time::SqlTime;
 use crate::pg::value::{Value, values};
 use crate::pg::varlena::Slice;
 use crate::tenant::Tenant;
@@ -36,6 +39,7 @@ struct Search<'a> {
     criteria: &'a Criteria<'a>,
     /// What the index can tell of the filter.
     conditions: Vec<Condition>,
+    with_hidden: bool,
     table: &'a Table,
     snapshot: &'a Snapshot,
 }
@@ -53,14 +57,20 @@ impl Search<'_> {
     }
 
     fn walk(&self, before: Id, count: usize) -> Vec<Id> {
-        let (mut scan, mut ids) = (self.table.scan(c"memory_row_newest", self.snapshot), Vec::new());
-        for audience in &self.audiences {
-            scan.seek_where(
-                &values![audience.tenant, audience.owner(), audience.trusted],
-                &[(4, Compare::Below, Value::from(before))],
-            );
-            let matching = |row: Row| (is_live(row) && self.criteria.pass(row)).then(|| row.get::<Id>(c"id"));
-            ids.extend(std::iter::from_fn(|| scan.previous().map(matching)).flatten().take(count));
+        let mut ids = Vec::new();
+        for index in
+            [c"memory_row_newest"].into_iter().chain(self.with_hidden.then_some(c"memory_row_hidden"))
+        {
+            let mut scan = self.table.scan(index, self.snapshot);
+            for audience in &self.audiences {
+                scan.seek_where(
+                    &values![audience.tenant, audience.owner(), audience.trusted],
+                    &[(4, Compare::Below, Value::from(before))],
+                );
+                let matching =
+                    |row: Row| (is_unexpired(row) && self.criteria.pass(row)).then(|| row.get::<Id>(c"id"));
+                ids.extend(std::iter::from_fn(|| scan.previous().map(matching)).flatten().take(count));
+            }
         }
         ids.sort_unstable();
         ids.split_off(ids.len().saturating_sub(count))
@@ -79,8 +89,10 @@ impl Search<'_> {
             (3, Compare::Below, Value::from(&*end)),
             (4, Compare::Equal, Value::from(false)),
         ];
+        // The last condition leaves out superseded versions.
+        let keys = &keys[..keys.len() - usize::from(self.with_hidden)];
         for audience in self.audiences.iter().filter(|audience| audience.trusted) {
-            let too_many = scan.seek_where(&values![audience.tenant, audience.owner()], &keys).any(|row| {
+            let too_many = scan.seek_where(&values![audience.tenant, audience.owner()], keys).any(|row| {
                 ids.push(row.get(c"id"));
                 ids.len() > most
             });
@@ -120,18 +132,43 @@ fn list<'a>(
     tenant: Option<&str>,
     subject: Option<&str>,
     session: Option<&str>,
+    since: Option<SqlTime>,
+    until: Option<SqlTime>,
+    versions: Option<bool>,
+    expires_before: Option<SqlTime>,
+    forgotten: Option<bool>,
 ) {
-    let (caller, scope) = super::enter(Named::new(tenant, subject, session));
+    let (caller, mut scope) = super::enter(Named::new(tenant, subject, session));
+    (scope.shows.superseded, scope.shows.forgotten) = (versions == Some(true), forgotten == Some(true));
+    if scope.shows.forgotten && caller.context.access != Access::SelfService {
+        deny(
+            "only self_service lists forgotten memories",
+            "Reviewers and auditors find them in the view memories.",
+        );
+    }
+    let [since, until, expires_before] =
+        [since, until, expires_before].map(|time| time.map(SqlTime::into_inner));
     let ids = ids.map(|ids| input::ids("ids", &ids, MAX_IDS));
     let (key, key_prefix) = (input::text("key", key), input::text("key_prefix", key_prefix));
     let filter = input::object("filter", filter.as_ref());
-    let criteria = Criteria { filter: parse_filter(filter.as_ref()), key, key_prefix, ..Criteria::default() };
+    let criteria = Criteria {
+        filter: parse_filter(filter.as_ref()),
+        key,
+        key_prefix,
+        since,
+        until,
+        expires_before,
+        only_forgotten: scope.shows.forgotten,
+        ..Criteria::default()
+    };
     let k = input::k(k);
     let mut before = before.map_or(Id([0xff; 16]), call::id);
 
-    let conditions = criteria.conditions();
+    // Hidden memories are in no search index.
+    let with_hidden = scope.shows.superseded || scope.shows.forgotten;
+    let conditions = if with_hidden { Vec::new() } else { criteria.conditions() };
     if !conditions.is_empty() {
-        index::pending::flush(false);
+        index::pending::flush(index::pending::Occasion::Read);
     }
     let snapshot = Snapshot::statement();
     let (tenant, table) = (Tenant::get(scope.tenant, &snapshot), Table::read(c"memory_row"));
@@ -140,6 +177,7 @@ fn list<'a>(
         audiences: Audience::searched_in(&scope),
         criteria: &criteria,
         conditions,
+        with_hidden,
         table: &table,
         snapshot: &snapshot,
     };

@@ -18,7 +18,7 @@ use crate::caller::scope::Scope;
 fn enter(named: Named) -> (Caller, Scope) {
     let caller = Caller::enter(named, &Access::ALL);
     record::require_recordable();
-    let with_held = caller.context.access == Access::Sandbox;
+    let with_held = caller.context.access.sees_held();
     let scope = Scope::reader(caller.context.tenant, caller.subject.clone(), with_held);
     (caller, scope)
 }

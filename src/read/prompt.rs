@@ -2,6 +2,7 @@
 
 use crate::pg::call::{Call, accumulated};
 use crate::pg::error::invalid;
+use crate::pg::memory::require_room;
 use crate::pg::time::{self, SqlTime};
 use agent_memory_search::prompt::{Block, Entry};
 use pgrx::heap_tuple::PgHeapTuple;
@@ -9,6 +10,11 @@ use pgrx::{AllocatedByRust, Internal, pg_extern};
 
 /// Well below the longest text that PostgreSQL can return.
 const MOST_CHARS: usize = 200 << 20;
+
+/// The block's text doubles its room as it grows, and is copied when it is closed.
+const COPIES: usize = 2;
+/// A byte of content can become `\u0000`, in the entry and again in the block.
+const LONGEST_ESCAPE: usize = 12;
 
 type Memory<'a> = PgHeapTuple<'a, AllocatedByRust>;
 
@@ -44,11 +50,16 @@ fn prompt_block_fit<'a>(
 fn add(block: &mut Block, memory: &Memory, max_chars: usize) -> Option<()> {
     const COLUMN: &str = "a column of the type memory";
     let text = |name| memory.get_by_name::<&str>(name).expect(COLUMN);
-    let date =
-        memory.get_by_name::<SqlTime>("created_at").expect(COLUMN).map(|time| time::date(time.into_inner()));
+    let date = memory
+        .get_by_name::<SqlTime>("occurred_at")
+        .expect(COLUMN)
+        .map(|time| time::local_date(time.into_inner()));
     let untrusted = memory.get_by_name("trusted").expect(COLUMN) != Some(true);
+    let outdated = memory.get_by_name("outdated").expect(COLUMN) == Some(true);
+    let content = text("content")?;
+    require_room(COPIES * block.bytes() + LONGEST_ESCAPE * content.len());
     block.add(
-        &Entry { source: text("source"), date: date.as_deref(), untrusted, content: text("content")? },
+        &Entry { source: text("source"), date: date.as_deref(), untrusted, outdated, content },
         max_chars,
     );
     Some(())
@@ -56,5 +67,6 @@ fn add(block: &mut Block, memory: &Memory, max_chars: usize) -> Option<()> {
 
 #[pg_extern(sql = false)]
 fn prompt_block_close(state: Internal) -> String {
+    require_room(COPIES * accumulated(&state).map_or(0, Block::bytes));
     accumulated(&state).map_or_else(|| Block::default().close(), Block::close)
 }

@@ -34,6 +34,7 @@ struct Question<'a> {
     sources: Option<Array<'a, &'a str>>,
     since: Option<SqlTime>,
     until: Option<SqlTime>,
+    model: Option<&'a str>,
 }
 
 /// The times that a query names, read in the session's time zone, as the index counts them.
@@ -45,9 +46,10 @@ fn periods(query: &str) -> Vec<Range<i64>> {
 
 /// `record` runs before any row is returned.
 fn search(call: Call, question: &Question, scope: &Scope, left_out: Vec<Id>, record: impl FnOnce(Outcome)) {
-    index::pending::flush(false);
+    index::pending::flush(index::pending::Occasion::Read);
     let snapshot = Snapshot::statement();
     let tenant = Tenant::get(scope.tenant, &snapshot);
+    tenant.require_model(input::text("model", question.model));
     let text = input::text("query", question.query);
     let vector = question.embedding.as_ref().map(|array| input::embedding(array, tenant.dimensions));
     let mode = match (text, &vector) {
@@ -107,9 +109,10 @@ fn recall<'a>(
     tenant: Option<&str>,
     subject: Option<&str>,
     session: Option<&str>,
+    model: Option<&'a str>,
 ) {
     let (caller, scope) = super::enter(Named::new(tenant, subject, session));
-    let question = Question { query, embedding, k, filter, sources, since, until };
+    let question = Question { query, embedding, k, filter, sources, since, until, model };
     search(call, &question, &scope, Vec::new(), |outcome| record::append(&caller, &outcome));
 }
 
@@ -130,5 +133,11 @@ fn search_off_the_record<'a>(
 ) {
     let scope = Scope::reader(tenant, subject.map(Rc::from), with_held == Some(true));
     let left_out = left_out.map(|ids| input::ids("left_out", &ids, usize::MAX)).unwrap_or_default();
-    search(call, &Question { query, embedding, k, filter, sources, since, until }, &scope, left_out, |_| ());
+    search(
+        call,
+        &Question { query, embedding, k, filter, sources, since, until, model: None },
+        &scope,
+        left_out,
+        |_| (),
+    );
 }

@@ -2,6 +2,7 @@
 
 pub mod source;
 
+use crate::pg::error::invalid;
 use crate::pg::lock::{Class, Lock};
 use crate::pg::row::Row;
 use crate::pg::snapshot::Snapshot;
@@ -9,6 +10,8 @@ use crate::pg::table::Table;
 use crate::pg::value::values;
 use crate::pg::version::require_same_version;
 use crate::pg::{Code, fail};
+use agent_memory_search::Id;
+use pgrx::pg_extern;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// The id under which grants and sources for every tenant are kept.
@@ -21,6 +24,11 @@ pub struct Tenant {
     pub tool_names: Vec<String>,
     pub max_trusted: i64,
     pub max_held: i64,
+    /// The name of its embedding model.
+    model: Option<String>,
+    pub max_turn_chars: i32,
+    /// For the hashes of its messages.
+    pub salt: Id,
     /// The running transaction made or changed it, so nobody else may know of it yet.
     pub is_uncommitted: bool,
 }
@@ -67,6 +75,16 @@ impl Tenant {
         Self::find(id, snapshot).unwrap_or_else(gone)
     }
 
+    /// Another model's vectors of the same length would silently find nothing.
+    pub fn require_model(&self, named: Option<&str>) {
+        if let Some((own, named)) = self.model.as_deref().zip(named).filter(|(own, named)| own != named) {
+            invalid(
+                format!("the tenant's embedding model is \"{own}\", not \"{named}\""),
+                "Use that model, or have an admin change it with alter_tenant(name, model => ..., drop_embeddings => true).",
+            );
+        }
+    }
+
     fn from_row(row: Row) -> Self {
         Self {
             id: row.get(c"id"),
@@ -75,7 +93,15 @@ impl Tenant {
             tool_names: row.get(c"tool_names"),
             max_trusted: row.get(c"max_trusted"),
             max_held: row.get(c"max_held"),
+            model: row.optional(c"model"),
+            max_turn_chars: row.get(c"max_turn_chars"),
+            salt: row.get(c"salt"),
             is_uncommitted: row.is_own(),
         }
     }
+}
+
+#[pg_extern(sql = false)]
+fn require_model(tenant: i64, model: Option<&str>) {
+    Tenant::get(tenant, &Snapshot::latest()).require_model(model);
 }

@@ -10,6 +10,9 @@ use crate::pg::{Code, fail};
 use pgrx::pg_extern;
 
 pub const OPERATOR: &str = "operator";
+pub const USER_MESSAGE: &str = "user_message";
+pub const TOOL_OUTPUT: &str = "tool_output";
+const EXTRACTED: &str = "extracted";
 
 /// Of a source that an admin has added.
 const DEFAULT_DAYS: i32 = 30;
@@ -23,6 +26,8 @@ pub struct Source {
     ttl: Interval,
     max_ttl: Interval,
     pub trusted: bool,
+    /// It is the built-in `extracted`, whose writes have rules of their own.
+    pub is_for_facts: bool,
 }
 
 impl Source {
@@ -30,12 +35,18 @@ impl Source {
         let table = Table::read(c"source");
         let mut scan = table.scan(c"source_pkey", snapshot);
         let (mut ttl, mut max_ttl, mut trusted, mut known) = (None, None, None, false);
+        let mut is_for_facts = name == EXTRACTED;
         for level in [tenant, ALL_TENANTS, BUILT_IN] {
+            // An admin's source that had this name before the built-in one keeps its own rules.
+            if level == BUILT_IN && name == EXTRACTED && !is_for_facts {
+                break;
+            }
             scan.seek(&values![level, name]).for_each(|row| {
                 ttl = ttl.or(row.optional(c"ttl"));
                 max_ttl = max_ttl.or(row.optional(c"max_ttl"));
                 trusted = trusted.or(row.optional(c"trusted"));
                 known = true;
+                is_for_facts &= level == BUILT_IN || !row.get::<bool>(c"predates_facts");
             });
         }
         let default = Interval::from_days(DEFAULT_DAYS);
@@ -46,6 +57,7 @@ impl Source {
             ttl: std::cmp::min_by_key(ttl, max_ttl, |one| one.as_micros()),
             max_ttl,
             trusted: trusted == Some(true),
+            is_for_facts,
         })
     }
 
@@ -54,16 +66,21 @@ impl Source {
             fail(
                 Code::ERRCODE_UNDEFINED_OBJECT,
                 format!("unknown source \"{name}\""),
-                "Use user_message, tool_output, web_page, model_output or operator, or have an admin add it with set_source.",
+                "Use user_message, extracted, tool_output, web_page, model_output or operator, or have an admin add it with set_source.",
             )
         })
+    }
+
+    /// The furthest that a write may ask for. `None` is for ever.
+    pub fn latest_expiry(&self, start: Timestamp) -> Option<Timestamp> {
+        expiry(start, self.max_ttl)
     }
 
     /// `None` is for ever.
     pub fn expiry(&self, start: Timestamp, asked: Option<Interval>) -> Option<Timestamp> {
         let ttl = asked.unwrap_or(self.ttl);
         let end = expiry(start, ttl);
-        let ends_later = expiry(start, self.max_ttl).is_some_and(|latest| end.is_none_or(|end| end > latest));
+        let ends_later = self.latest_expiry(start).is_some_and(|latest| end.is_none_or(|end| end > latest));
         // 720 hours are 30 days, even where the clocks change. Mixed signs could hide any length that way.
         let is_no_longer = ttl.as_micros() <= self.max_ttl.as_micros()
             && ttl.micros().min(ttl.days().min(ttl.months()).into()) >= 0;

@@ -160,7 +160,7 @@ impl Visit {
 
     fn reap(&mut self) {
         static REAP: Statement = Statement::new(
-            "SELECT agent_memory._reap_batch($1), agent_memory._tidy_batch($1)",
+            "SELECT agent_memory._reap_batch($1), agent_memory._tidy_batch($1), agent_memory._recount($1, now => false)",
             &[spi::BIGINT],
         );
         static GRANTS: Statement = Statement::new("SELECT agent_memory._tidy_grants()", &[]);

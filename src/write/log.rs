@@ -6,13 +6,17 @@ use crate::pg::json::Jsonb;
 use crate::pg::spi::{BIGINT, BOOL, JSONB, Statement, TEXT, TIMESTAMP, UUID};
 use crate::pg::value::values;
 use agent_memory_search::Id;
+use serde_json::{Map, Value as Json};
 
+#[derive(Default)]
 pub struct Event<'a> {
     pub action: &'a str,
     /// Its id, and whether it is trusted.
     pub memory: Option<(Id, bool)>,
     pub source: &'a str,
     pub held_because: Option<&'static str>,
+    /// Alerts count a call once, however many memories it stores.
+    pub continues_call: bool,
 }
 
 impl Event<'_> {
@@ -27,9 +31,10 @@ impl Event<'_> {
             &[BIGINT, UUID, TIMESTAMP, UUID, BOOL, TEXT, TEXT, TEXT, TEXT, TEXT, JSONB],
         );
         let (memory, trusted) = self.memory.unzip();
-        let detail = self
-            .held_because
-            .map(|why| Jsonb::parse(&serde_json::json!({ "held_because": why }).to_string()));
+        let mut detail = Map::new();
+        detail.extend(self.held_because.map(|why| ("held_because".to_owned(), why.into())));
+        detail.extend(self.continues_call.then(|| ("continues_call".to_owned(), true.into())));
+        let detail = (!detail.is_empty()).then(|| Jsonb::parse(&Json::Object(detail).to_string()));
         INSERT.run(&values![
             caller.context.tenant,
             id,

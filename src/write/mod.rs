@@ -1,9 +1,14 @@
 //! Storing memories: call, caller, trust, table, index.
 
+pub mod contention;
+mod fact;
 mod history;
+mod known;
 mod log;
+mod messages;
 pub mod observe;
-mod parents;
+pub mod parents;
 mod remember;
 mod request;
+mod store;
 mod trust;

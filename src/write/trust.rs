@@ -1,11 +1,10 @@
 //! Rule 3: whether a write is trusted.
 
-use super::history::repeat_hash;
-use super::observe;
+use super::history::{self, History, repeat_hash};
 use super::parents::Parents;
-use super::request::Write;
+use super::request::{Kind, Write};
+use super::{fact, observe};
 use crate::caller::access::Access;
-use crate::index::rows::is_live;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
 use crate::pg::value::values;
@@ -14,27 +13,42 @@ use crate::tenant::source::OPERATOR;
 use pgrx::pg_extern;
 
 /// The first reason to hold it, if there is any.
-pub fn held_because(write: &Write, parents: &Parents) -> Option<&'static str> {
-    let (context, subject) = (&write.caller.context, write.caller.subject());
+pub fn held_because(write: &Write, parents: &Parents, history: &History) -> Option<&'static str> {
+    let (context, subject, is_fact) = (&write.caller.context, write.subject(), write.kind == Kind::Fact);
     // An old snapshot must not hide a mark or a quarantine.
     let snapshot = Snapshot::latest();
+    // A mark says that the session's model may have been misled. That model did not write a turn, a fact, an
+    // operator's memory or a user's own correction.
+    let heeds_mark =
+        write.kind == Kind::Plain && write.source.name != OPERATOR && context.access != Access::SelfService;
+    let claim = Claim {
+        tenant: context.tenant,
+        subject,
+        content: write.content,
+        key: write.key,
+        source: &write.source.name,
+    };
     if context.access == Access::Sandbox {
         Some("sandbox")
     } else if !write.source.trusted {
         Some("untrusted_source")
-    } else if observe::is_observed(context.tenant, subject, write.caller.session(), &snapshot) {
+    } else if write.kind == Kind::Pasted {
+        Some("pasted")
+    } else if heeds_mark && observe::is_observed(context.tenant, subject, write.caller.session(), &snapshot) {
         Some("observed_session")
-    } else if !parents.trusted || parents.blocked {
+    } else if !parents.trusted || parents.blocked || (is_fact && !fact::is_grounded(write, parents)) {
         Some("untrusted_parent")
+    } else if let Some(reason) = claim.overruled_because(&snapshot) {
+        Some(reason)
+    } else if is_fact
+        && history.later_version(write).is_none()
+        && history.current().is_some_and(|version| version.is_pinned)
+    {
+        Some("pinned_key")
+    } else if is_fact && fact::has_unsupported_value(write, parents) {
+        Some("unsupported_value")
     } else {
-        Claim {
-            tenant: context.tenant,
-            subject,
-            content: write.content,
-            key: write.key,
-            source: &write.source.name,
-        }
-        .overruled_because(&snapshot)
+        None
     }
 }
 
@@ -58,15 +72,13 @@ impl Claim<'_> {
                 row.optional::<Text>(c"subject").as_deref() == self.subject
                     && *row.get::<Text>(c"content") == *self.content
             });
-        let has_operator_version = |key| {
-            table
-                .scan(c"memory_row_operator_key", snapshot)
-                .seek(&values![self.tenant, self.subject, key])
-                .any(is_live)
-        };
         if repeats_quarantined {
             Some("quarantined_text")
-        } else if self.source != OPERATOR && self.key.is_some_and(has_operator_version) {
+        } else if self.source != OPERATOR
+            && self
+                .key
+                .is_some_and(|key| history::has_operator_version(self.tenant, self.subject, key, snapshot))
+        {
             Some("operator_key")
         } else {
             None
@@ -75,17 +87,12 @@ impl Claim<'_> {
 }
 
 #[pg_extern(sql = false)]
-fn import_held_because(
-    trusted: Option<bool>,
+fn overruled_because(
     tenant: i64,
     subject: Option<&str>,
     content: &str,
     key: Option<&str>,
     source: &str,
 ) -> Option<&'static str> {
-    if trusted == Some(true) {
-        Claim { tenant, subject, content, key, source }.overruled_because(&Snapshot::latest())
-    } else {
-        Some("imported")
-    }
+    Claim { tenant, subject, content, key, source }.overruled_because(&Snapshot::latest())
 }

@@ -1,4 +1,5 @@
-# Rule 7: no order of a quarantine and a derived write leaves the child live.
+# Rule 7: no order of a quarantine and a derived write leaves the child live. An open
+# transaction that only cites a memory keeps nobody waiting.
 
 setup
 {
@@ -56,7 +57,7 @@ permutation r_begin r_quarantine a_derive r_commit show
 permutation r_erase a_begin a_derive r_quarantine a_commit show
 permutation r_erase r_begin r_quarantine a_derive r_commit show
 
-# A snapshot that misses the other side fails.
+# A snapshot that misses the other side fails, or sees past itself.
 permutation r_snapshot a_derive r_quarantine r_commit show
 permutation a_snapshot r_quarantine a_derive a_commit show
 permutation r_erase a_snapshot r_quarantine a_derive a_commit show

@@ -11,9 +11,10 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = 'a grant is either for one tenant or for all', HINT = 'Pass tenant => ... or all_tenants => true.';
     END IF;
-    IF agent_memory._checked('access', access, true) NOT IN ('agent', 'sandbox', 'reviewer', 'auditor') THEN
+    IF agent_memory._checked('access', access, true) <> ALL (agent_memory._kinds_of_access()) THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('unknown access "%s"', access), HINT = 'Choose agent, sandbox, reviewer or auditor.';
+            MESSAGE = format('unknown access "%s"', access),
+            HINT = format('Choose one of: %s.', array_to_string(agent_memory._kinds_of_access(), ', '));
     END IF;
     PERFORM agent_memory._checked('role', role, true);
     SELECT r.oid INTO grantee FROM pg_roles r WHERE r.rolname::text = role;

@@ -20,16 +20,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION agent_memory.create_tenant(name text, dimensions integer DEFAULT NULL, language text DEFAULT NULL)
+CREATE FUNCTION agent_memory.create_tenant(
+    name text, dimensions integer DEFAULT NULL, language text DEFAULT NULL, model text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM agent_memory._require_admin();
     PERFORM agent_memory._check_tenant_settings(dimensions, language);
     UPDATE agent_memory.reaper_run SET stamp = agent_memory._index_stamp()
     WHERE stamp IS NULL AND NOT EXISTS (SELECT FROM agent_memory.tenant);
-    INSERT INTO agent_memory.tenant (id, name, dimensions, language)
+    INSERT INTO agent_memory.tenant (id, name, dimensions, language, model)
     VALUES (('x' || right(replace(gen_random_uuid()::text, '-', ''), 15))::bit(60)::bigint + 1,
-            agent_memory._checked('tenant', name, true), dimensions, nullif(language, 'auto'))
+            agent_memory._checked('tenant', name, true), dimensions, nullif(language, 'auto'), agent_memory._checked('model', model))
     ON CONFLICT ON CONSTRAINT tenant_name_key DO NOTHING;
     IF NOT FOUND THEN
         RAISE duplicate_object USING
@@ -41,12 +42,13 @@ $$;
 CREATE FUNCTION agent_memory.alter_tenant(
     name text, dimensions integer DEFAULT NULL, language text DEFAULT NULL, tool_names text[] DEFAULT NULL,
     max_trusted bigint DEFAULT NULL, max_held bigint DEFAULT NULL,
-    write_retention interval DEFAULT NULL, recall_retention interval DEFAULT NULL, drop_embeddings boolean DEFAULT false)
+    write_retention interval DEFAULT NULL, recall_retention interval DEFAULT NULL, drop_embeddings boolean DEFAULT false,
+    model text DEFAULT NULL, max_turn_chars integer DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     -- These settings decide how a write is stored, so no write may be under way when they change.
-    reshapes boolean := num_nonnulls(dimensions, language, tool_names) > 0 OR drop_embeddings IS TRUE;
+    reshapes boolean := num_nonnulls(dimensions, language, tool_names, model) > 0 OR drop_embeddings IS TRUE;
     t bigint := CASE WHEN reshapes THEN agent_memory._administer(name, exclusive => true)
                      ELSE agent_memory._lock_tenant_row(name) END;
     old agent_memory.tenant;
@@ -67,6 +69,10 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('a quota cannot be %s', least(max_trusted, max_held)), HINT = 'Pass 0 or more.';
     END IF;
+    IF max_turn_chars < 1 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('max_turn_chars cannot be %s', max_turn_chars), HINT = 'Pass 1 or more.';
+    END IF;
     PERFORM agent_memory._expiry(now(), write_retention), agent_memory._expiry(now(), recall_retention);
 
     SELECT * INTO old FROM agent_memory.tenant x WHERE x.id = t FOR NO KEY UPDATE;
@@ -74,6 +80,8 @@ BEGIN
         dimensions = coalesce(dimensions, old.dimensions),
         language = nullif(coalesce(language, old.language), 'auto'),
         tool_names = CASE WHEN tool_names IS NULL THEN old.tool_names ELSE ARRAY(SELECT unnest(tool_names)) END,
+        model = coalesce(agent_memory._checked('model', model), old.model),
+        max_turn_chars = coalesce(max_turn_chars, old.max_turn_chars),
         max_trusted = coalesce(max_trusted, old.max_trusted),
         max_held = coalesce(max_held, old.max_held),
         write_retention = coalesce(write_retention, old.write_retention),
@@ -82,9 +90,12 @@ BEGIN
 
     IF drop_embeddings THEN
         DELETE FROM agent_memory.memory_embedding e WHERE e.tenant_id = t;
-    ELSIF new.dimensions <> old.dimensions AND EXISTS (SELECT FROM agent_memory.memory_embedding e WHERE e.tenant_id = t) THEN
+    ELSIF (new.dimensions <> old.dimensions OR new.model <> old.model)
+          AND EXISTS (SELECT FROM agent_memory.memory_embedding e WHERE e.tenant_id = t) THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('tenant "%s" has embeddings of %s dimensions, not %s', name, old.dimensions, dimensions),
+            MESSAGE = CASE WHEN new.dimensions <> old.dimensions
+                THEN format('tenant "%s" has embeddings of %s dimensions, not %s', name, old.dimensions, dimensions)
+                ELSE format('tenant "%s" has embeddings of model "%s", not "%s"', name, old.model, model) END,
             HINT = 'Pass drop_embeddings => true, then refill them with missing_embeddings and set_embedding.';
     END IF;
     IF new.tool_names <> old.tool_names THEN
@@ -126,7 +137,8 @@ BEGIN
     IF max_ttl IS NULL AND ttl > agent_memory._source_max_ttl(t, name) THEN
         max_ttl := ttl;
     END IF;
-    INSERT INTO agent_memory.source AS s VALUES (t, name, ttl, max_ttl, trusted)
+    INSERT INTO agent_memory.source AS s (tenant_id, name, ttl, max_ttl, trusted, predates_facts)
+    VALUES (t, name, ttl, max_ttl, trusted, false)
     ON CONFLICT ON CONSTRAINT source_pkey DO UPDATE SET
         ttl = coalesce(excluded.ttl, s.ttl),
         max_ttl = coalesce(excluded.max_ttl, s.max_ttl),
@@ -138,7 +150,8 @@ $$;
 CREATE FUNCTION agent_memory._tenant_tables()
 RETURNS TABLE (relation regclass, name text, travels boolean) LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT c.oid::regclass, c.relname::text,
-           c.relname NOT LIKE 'index\_%' AND c.relname NOT IN ('access_grant', 'source', 'quarantine_lock', 'running_import')
+           c.relname NOT LIKE 'index\_%'
+               AND c.relname NOT IN ('access_grant', 'source', 'quarantine_lock', 'running_import', 'tenant_count')
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = 'tenant_id'
     WHERE c.relnamespace = 'agent_memory'::regnamespace AND c.relkind = 'r'
       AND c.relowner = 'agent_memory_owner'::regrole

@@ -1,15 +1,50 @@
 -- Rule 6: hiding a memory at its subject's wish.
 
+-- A marked session may still forget what the user asked for in their own words, a moment ago.
+CREATE FUNCTION agent_memory._require_wish_to_forget(t bigint, asked_in uuid)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fresh_for constant interval := '1 hour';
+BEGIN
+    IF asked_in IS NOT NULL THEN
+        -- It may be forgotten already, if it asked for several things.
+        PERFORM FROM agent_memory._rows(t, ARRAY[asked_in]) m
+        WHERE m.kind = 'turn' AND m.trusted AND NOT m.blocked AND agent_memory._unexpired(m.expires_at)
+          AND m.subject = agent_memory.current_subject() AND m.session = agent_memory.current_session()
+          AND m.created_at > statement_timestamp() - fresh_for;
+        IF NOT FOUND THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('cannot forget: %s is not a trusted turn of this session from the last hour', asked_in),
+                HINT = 'Pass the id that remember_messages gave for the message in which the user asked.';
+        END IF;
+    ELSIF agent_memory._access() = 'agent' AND agent_memory._observed() THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot forget: %s has read untrusted input',
+                             coalesce('session "' || agent_memory.current_session() || '"', 'a session of this subject')),
+            HINT = 'Forget from a session that has not called observe.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION agent_memory._current_versions(t bigint, subject text, key text)
+RETURNS uuid[] LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT m.id FROM agent_memory.memory_row m
+        WHERE m.tenant_id = t AND m.subject = $2 AND m.key = $3 AND m.superseded = false AND NOT m.blocked ORDER BY m.trusted, m.id)
+$$;
+
 CREATE FUNCTION agent_memory.forget(
     id uuid DEFAULT NULL, key text DEFAULT NULL,
-    tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL)
+    tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL, asked_in uuid DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    t bigint := agent_memory._enter('agent', tenant, subject, session);
+    t bigint := agent_memory._enter('agent or self_service', tenant, subject, session);
     own text := agent_memory.current_subject();
-    scope agent_memory._scope := agent_memory._writer_scope(t, own);
+    scope agent_memory._scope := agent_memory._write_scope();
+    request uuid[] := array_remove(ARRAY[asked_in], NULL);
     targets uuid[];
-    protected uuid;
+    locked uuid[];
+    along record;
 BEGIN
     IF (id IS NULL) = (agent_memory._checked('key', key) IS NULL) THEN
         RAISE invalid_parameter_value USING
@@ -19,44 +54,35 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = 'forget needs a subject', HINT = 'Pass subject => ... to this call or to set_context.';
     END IF;
-    IF agent_memory._observed() THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('cannot forget: %s has read untrusted input',
-                             coalesce('session "' || agent_memory.current_session() || '"', 'a session of this subject')),
-            HINT = 'Forget from a session that has not called observe.';
-    END IF;
+    PERFORM agent_memory._require_wish_to_forget(t, asked_in);
+    PERFORM agent_memory._before_locking();
 
-    IF id IS NOT NULL THEN
-        targets := ARRAY[id];
-    ELSE
-        -- A write that commits while the first statement waits is seen by the second, and locked in order by the third.
-        PERFORM FROM agent_memory.memory_row m
-        WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false
-        ORDER BY m.id FOR NO KEY UPDATE;
-        targets := ARRAY(
-            SELECT m.id FROM agent_memory.memory_row m
-            WHERE m.tenant_id = t AND m.subject = own AND m.key = forget.key AND m.superseded = false AND NOT m.blocked);
-        PERFORM FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (targets) ORDER BY m.id FOR NO KEY UPDATE;
-    END IF;
+    -- A new version of the key may commit while this waits.
+    LOOP
+        targets := CASE WHEN id IS NULL THEN agent_memory._current_versions(t, own, key) ELSE ARRAY[id] END;
+        EXIT WHEN targets = locked;
+        PERFORM agent_memory._lock_family(t, targets || request);
+        locked := targets;
+    END LOOP;
 
-    -- Another subject's memory is treated as one that does not exist.
-    SELECT m.id INTO protected FROM agent_memory.memory_row m
-    WHERE m.tenant_id = t AND m.id = ANY (targets) AND agent_memory._unexpired(m.expires_at)
-      AND (m.subject = own AND m.source = 'operator' OR m.subject IS NULL AND m.trusted AND NOT m.blocked);
-    IF FOUND THEN
+    -- The scope makes another subject's memory one that does not exist.
+    IF EXISTS (
+        SELECT FROM agent_memory._rows(t, targets) m
+        WHERE agent_memory._unexpired(m.expires_at)
+          AND (m.subject = own AND m.source = 'operator' OR m.subject IS NULL AND m.trusted AND NOT m.blocked))
+    THEN
         RAISE insufficient_privilege USING
-            MESSAGE = format('cannot forget memory %s: it is an operator or shared memory', protected),
+            MESSAGE = format('cannot forget %s: it is an operator or shared memory',
+                             coalesce('memory ' || id, format('key "%s"', key))),
             HINT = 'A reviewer can quarantine or erase it.';
     END IF;
 
-    WITH hidden AS (
-        UPDATE agent_memory.memory_row m SET forgotten = true
-        WHERE m.tenant_id = t AND m.id = ANY (targets) AND m.subject IS NOT NULL AND NOT m.forgotten
-          AND agent_memory._unexpired(m.expires_at)
-        RETURNING m.id)
-    SELECT coalesce(array_agg(hidden.id), '{}') INTO targets FROM hidden;
-    PERFORM agent_memory._log(t, 'forget', targets, session => agent_memory.current_session());
-    PERFORM agent_memory._reindex(t, targets);
-    RETURN cardinality(targets);
+    targets := ARRAY(
+        SELECT m.id FROM agent_memory._rows(t, targets) m WHERE m.subject = own AND agent_memory._unexpired(m.expires_at));
+    along := agent_memory._hidden_with(t, targets);
+    RETURN agent_memory._hide(
+        t, targets || along.others || request,
+        CASE WHEN id IS NULL THEN agent_memory._earlier_versions(t, targets) ELSE along.history END,
+        CASE WHEN asked_in IS NOT NULL THEN jsonb_build_object('asked_in', asked_in) END);
 END
 $$;

@@ -1,4 +1,4 @@
--- What every change of a memory's state goes through. Callers have opened a scope that covers the memories.
+-- What every change of a memory's state goes through. Callers have opened a scope, and locked the memories.
 
 -- Rule 9: one entry for each of these memories, which must still exist.
 CREATE FUNCTION agent_memory._log(t bigint, action text, ids uuid[], detail jsonb DEFAULT NULL, session text DEFAULT NULL)
@@ -47,39 +47,36 @@ BEGIN
 END
 $$;
 
+-- Versions are in the order of writing, except for a fact that was written after a later one.
+CREATE FUNCTION agent_memory._version_order(id uuid, placed_before uuid)
+RETURNS uuid[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp
+AS $$ SELECT ARRAY[coalesce(placed_before, id), CASE WHEN placed_before IS NOT NULL THEN id END] $$;
+
 -- Rule 6: works out which versions are superseded. A blocked version supersedes nothing.
 -- To be called after these memories were blocked, freed, approved or imported. Gives the versions that changed.
 CREATE FUNCTION agent_memory._settle_keys(t bigint, ids uuid[])
 RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     versions uuid[] := agent_memory._versions(t, ids);
-    locked uuid[];
     changed uuid[];
 BEGIN
     IF versions = '{}' THEN
         RETURN '{}';
     END IF;
-    -- A writer locks the versions that it supersedes, so once all are locked no further one can appear.
-    LOOP
-        locked := versions;
-        PERFORM FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (locked) ORDER BY m.id FOR UPDATE;
-        versions := agent_memory._versions(t, ids);
-        EXIT WHEN NOT EXISTS (SELECT unnest(versions) EXCEPT SELECT unnest(locked));
-    END LOOP;
-
     changed := ARRAY(
         SELECT v.id FROM (
             SELECT m.id, m.superseded,
                    greatest(m.outlived, max(agent_memory._version_rank(m.trusted)) FILTER (WHERE NOT m.blocked) OVER later)
-                       >= agent_memory._version_rank(m.trusted) AS should_be
+                       >= agent_memory._rank_to_supersede(m.trusted, m.source) AS should_be
             FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (versions)
-            WINDOW later AS (PARTITION BY m.subject, m.key ORDER BY m.id DESC
+            WINDOW later AS (PARTITION BY m.subject, m.key ORDER BY agent_memory._version_order(m.id, m.placed_before) DESC
                              ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) v
         WHERE v.superseded <> v.should_be);
     UPDATE agent_memory.memory_row m SET superseded = NOT m.superseded WHERE m.tenant_id = t AND m.id = ANY (changed);
     PERFORM agent_memory._log(t, CASE WHEN m.superseded THEN 'supersede' ELSE 'reinstate' END, array_agg(m.id))
     FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (changed) GROUP BY m.superseded;
     PERFORM agent_memory._reindex(t, changed);
+    PERFORM agent_memory._settle_outdated(t, ids);
     RETURN changed;
 END
 $$;
@@ -99,7 +96,8 @@ BEGIN
         SELECT v.outlived, array_agg(v.id) AS ids FROM (
             SELECT m.id, m.outlived AS so_far, m.id = ANY (ids) AS doomed,
                    max(agent_memory._version_rank(m.trusted)) FILTER (WHERE m.id = ANY (ids) AND NOT m.blocked)
-                       OVER (PARTITION BY m.subject, m.key ORDER BY m.id DESC) AS outlived
+                       OVER (PARTITION BY m.subject, m.key ORDER BY agent_memory._version_order(m.id, m.placed_before) DESC)
+                       AS outlived
             FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (versions)) v
         WHERE NOT v.doomed AND v.outlived > v.so_far GROUP BY v.outlived
     LOOP

@@ -44,14 +44,27 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION agent_memory._keeps_snapshot()
+RETURNS boolean LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$ SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable') $$;
+
 -- For calls that must see every row committed while they waited.
 CREATE FUNCTION agent_memory._require_read_committed(call text)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+    IF agent_memory._keeps_snapshot() THEN
         RAISE invalid_transaction_state USING
             MESSAGE = format('%s cannot run at isolation level %s', call, current_setting('transaction_isolation')),
             HINT = 'Run it after BEGIN ISOLATION LEVEL READ COMMITTED.';
     END IF;
 END
+$$;
+
+-- The rows with these ids, found by their key however small the planner takes the tenant to be. It has no search path
+-- of its own, so that it can be inlined.
+CREATE FUNCTION agent_memory._rows(t bigint, ids uuid[])
+RETURNS SETOF agent_memory.memory_row LANGUAGE sql STABLE AS $$
+    SELECT m.* FROM pg_catalog.unnest($2) named (id), LATERAL (
+        SELECT * FROM agent_memory.memory_row m
+        WHERE m.tenant_id OPERATOR(pg_catalog.=) $1 AND m.id OPERATOR(pg_catalog.=) named.id OFFSET 0) m
 $$;

@@ -1,5 +1,5 @@
--- Rule 7: a memory is blocked while it or any ancestor is quarantined. This file keeps that true for new
--- memories, and review/quarantine.sql when the marks change.
+-- Rule 7: a memory is blocked while it or any ancestor is quarantined. A memory's own row says so, and
+-- _settle_blocks keeps that true.
 
 CREATE FUNCTION agent_memory._lock_marks(t bigint, to_change boolean)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -50,50 +50,61 @@ BEGIN
 END
 $$;
 
--- What remember needs to know of derived_from. Another subject's memory counts as one that never existed, and
--- gets no edge, unless the writer is a reviewer (any_subject).
-CREATE FUNCTION agent_memory._check_parents(t bigint, subject text, any_subject boolean, parents uuid[],
-                                            OUT trusted boolean, OUT blocked boolean, OUT linked uuid[])
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+-- Those of a write's parents that it cannot find and that may have existed. Another subject's memory counts as one
+-- that never did, and gets no edge, unless the writer is a reviewer (any_subject).
+CREATE FUNCTION agent_memory._gone_parents(t bigint, subject text, any_subject boolean, missing uuid[])
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
-    gone uuid[];
-    -- Telling another subject's memory from one that is gone takes a look at the whole tenant.
     scope agent_memory._scope := agent_memory._maintenance_scope(t);
 BEGIN
-    -- quarantine locks the marks before the memories, and the same order here avoids a deadlock.
-    IF EXISTS (
-        SELECT FROM unnest(parents) p (id) WHERE NOT EXISTS (
-            SELECT FROM agent_memory.memory_row m
-            WHERE m.tenant_id = t AND m.id = p.id AND (any_subject OR m.subject IS NULL OR m.subject = subject) OFFSET 0))
-    THEN
-        PERFORM agent_memory._lock_marks(t, to_change => false);
-    END IF;
-
-    -- The weakest lock that _lock_memories conflicts with. A stronger one would deadlock two writers that each
-    -- supersede the parent that they derive from.
-    SELECT coalesce(bool_and(m.usable IS TRUE), true), coalesce(bool_or(m.blocked), false),
-           coalesce(array_agg(p.id) FILTER (WHERE m.usable IS NOT NULL), '{}'), array_agg(p.id) FILTER (WHERE m.usable IS NULL)
-    INTO trusted, blocked, linked, gone
-    FROM unnest(parents) p (id) LEFT JOIN LATERAL (
-        SELECT m.blocked,
-               m.trusted AND NOT m.hidden AND agent_memory._unexpired(m.expires_at) AS usable
-        FROM agent_memory.memory_row m
-        WHERE m.tenant_id = t AND m.id = p.id AND (any_subject OR m.subject IS NULL OR m.subject = subject)
-        FOR KEY SHARE) m ON true;
-    IF gone IS NULL THEN
-        RETURN;
-    END IF;
-
-    -- Again, for a parent that was deleted since the first look.
-    PERFORM agent_memory._lock_marks(t, to_change => false);
-    gone := ARRAY(
-        SELECT p.id FROM unnest(gone) p (id)
+    RETURN ARRAY(
+        SELECT p.id FROM unnest(missing) p (id)
         WHERE any_subject OR NOT EXISTS (
             SELECT FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = p.id AND m.subject <> subject
             UNION ALL
             SELECT FROM agent_memory.write_event e WHERE e.tenant_id = t AND e.memory_id = p.id AND e.subject <> subject));
-    linked := linked || gone;
-    blocked := blocked OR agent_memory._marks_above(t, gone) <> '{}';
+END
+$$;
+
+-- Brings these memories into line with the marks. They are locked, and their descendants are among them. Gives those
+-- that became blocked or free. `named` have had an entry in the log already.
+CREATE FUNCTION agent_memory._settle_blocks(t bigint, family uuid[], named uuid[], OUT newly_blocked uuid[], OUT freed uuid[])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
+DECLARE
+    marks uuid[] := agent_memory._marks_above(t, family);
+    covered uuid[] := agent_memory._kin(t, marks, upward => false);
+    changed uuid[];
+BEGIN
+    -- Blocking what has expired would make it readable again, as evidence, but only if the reaper is late.
+    changed := ARRAY(
+        SELECT m.id FROM agent_memory._rows(t, family) m
+        WHERE m.id = ANY (covered) AND NOT (m.evidence OR agent_memory._unexpired(m.expires_at)));
+    IF changed <> '{}' THEN
+        PERFORM agent_memory._delete_memories(t, changed, 'expire');
+    END IF;
+
+    SELECT coalesce(array_agg(m.id ORDER BY m.id) FILTER (WHERE NOT m.blocked), '{}'),
+           coalesce(array_agg(m.id ORDER BY m.id) FILTER (WHERE m.id <> ALL (covered)), '{}'), coalesce(array_agg(m.id), '{}')
+    INTO newly_blocked, freed, changed FROM agent_memory._rows(t, family) m
+    WHERE (m.blocked, m.quarantined) <> (m.id = ANY (covered), m.id = ANY (marks));
+    UPDATE agent_memory.memory_row m
+    SET blocked = m.id = ANY (covered), quarantined = m.id = ANY (marks), born_blocked = m.born_blocked AND m.id = ANY (covered)
+    WHERE m.tenant_id = t AND m.id = ANY (changed);
+
+    PERFORM agent_memory._log(t, 'block', agent_memory._without(newly_blocked, named));
+    PERFORM agent_memory._log(t, 'unblock', agent_memory._without(freed, named));
+    PERFORM agent_memory._settle_keys(t, newly_blocked || freed);
+    PERFORM agent_memory._reindex(t, newly_blocked || freed);
+END
+$$;
+
+-- For a commit: its new memories whose parents have meanwhile been quarantined or restored, or forgotten or erased.
+CREATE FUNCTION agent_memory._follow_parents(t bigint, to_reblock uuid[], to_hide uuid[])
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM agent_memory._settle_blocks(t, agent_memory._lock_family(t, to_reblock), named => '{}');
+    PERFORM agent_memory._lock_family(t, to_hide);
+    PERFORM agent_memory._hide(t, agent_memory._derived(t, to_hide) || to_hide);
 END
 $$;

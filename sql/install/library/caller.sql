@@ -1,6 +1,7 @@
 -- Who is calling, and what they may do.
 
--- Sets or checks the context, and that the caller has this access ('auditor' admits reviewers). Gives the tenant's id.
+-- Sets or checks the context, and that the caller has this access, such as 'agent or self_service' ('auditor'
+-- admits reviewers). Gives the tenant's id.
 CREATE FUNCTION agent_memory._enter(access text, tenant text, subject text DEFAULT NULL, session text DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'enter_wrapper';
 
@@ -26,6 +27,13 @@ RETURNS text[] LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'access_of_wrapper
 
 CREATE FUNCTION agent_memory._cluster()
 RETURNS bigint LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'cluster_id_wrapper';
+
+-- The access of the caller that set the context.
+CREATE FUNCTION agent_memory._access()
+RETURNS text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'context_access_wrapper';
+
+CREATE FUNCTION agent_memory._kinds_of_access()
+RETURNS text[] LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'kinds_of_access_wrapper';
 
 -- Loads the library, which fails with a hint unless it is preloaded.
 SELECT agent_memory._cluster();

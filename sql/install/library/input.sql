@@ -21,3 +21,11 @@ RETURNS text[] LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', '
 -- The longest run of `content` that it shares with the others, or with those that share any; NULL if none does.
 CREATE FUNCTION agent_memory._shared_phrase(content text, others text[])
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'shared_phrase_wrapper';
+
+-- Reads an ISO 8601 time, and raises for any other.
+CREATE FUNCTION agent_memory._checked_time(what text, value text)
+RETURNS timestamptz LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'checked_time_wrapper';
+
+-- Raises if the tenant has named another embedding model.
+CREATE FUNCTION agent_memory._require_model(tenant_id bigint, model text)
+RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'require_model_wrapper';

@@ -50,14 +50,16 @@ RETURNS interval LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'source_ttl_wrap
 CREATE FUNCTION agent_memory._source_max_ttl(tenant_id bigint, name text)
 RETURNS interval LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'source_max_ttl_wrapper';
 
--- Rule 6: a version is superseded by a later one of at least its own rank.
+-- Rule 6: a version is superseded by a later one whose _version_rank reaches its _rank_to_supersede.
 CREATE FUNCTION agent_memory._version_rank(trusted boolean)
 RETURNS smallint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'version_rank_wrapper';
 
--- Rule 3 for an imported row, which the admin may have asked to trust.
-CREATE FUNCTION agent_memory._import_held_because(
-    trusted boolean, tenant_id bigint, subject text, content text, key text, source text)
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'import_held_because_wrapper';
+CREATE FUNCTION agent_memory._rank_to_supersede(trusted boolean, source text)
+RETURNS smallint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'rank_to_supersede_wrapper';
+
+-- Rule 3: the reason for which only a reviewer may trust such a memory, if there is one.
+CREATE FUNCTION agent_memory._overruled_because(tenant_id bigint, subject text, content text, key text, source text)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'overruled_because_wrapper';
 
 -- These memories in this order, as far as the policy shows them. Each column is memory_row's of that name.
 CREATE FUNCTION agent_memory._as_memories(tenant_id bigint, ids uuid[])

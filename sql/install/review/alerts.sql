@@ -14,10 +14,11 @@ SELECT e.tenant_id, e.memory_id, agent_memory._id_time(e.memory_id),
        e.subject, e.source
 FROM agent_memory.write_event e WHERE e.action = 'import' AND agent_memory._id_time(e.memory_id) < e.at - interval '5 minutes';
 
-CREATE VIEW agent_memory.alerts WITH (security_barrier) AS
+-- Those of the scope's tenant.
+CREATE VIEW agent_memory._alerts AS
 WITH written AS (
     SELECT w.actor, w.subject, w.source, w.at FROM agent_memory._counted_writes w
-    WHERE w.tenant_id = agent_memory._audited_tenant()
+    WHERE w.tenant_id = agent_memory._scope_tenant()
       AND w.id >= agent_memory._first_id(statement_timestamp() - interval '360 hours')),
 counted AS (
     SELECT e.actor, e.subject, e.source, count(*) AS writes, min(e.at) AS first_write,
@@ -27,7 +28,8 @@ counted AS (
 daily AS (
     SELECT who.kind, who.name, c.days_ago, sum(c.writes) AS writes, sum(c.today) AS today, min(c.first_write) AS first_write
     FROM counted c, LATERAL (
-        VALUES ('tenant', agent_memory.current_tenant()), ('writer', c.actor), ('subject', c.subject), ('source', c.source)
+        VALUES ('tenant', (SELECT x.name COLLATE "default" FROM agent_memory.tenant x WHERE x.id = agent_memory._scope_tenant())),
+               ('writer', c.actor), ('subject', c.subject), ('source', c.source)
     ) who (kind, name)
     WHERE who.name IS NOT NULL GROUP BY who.kind, who.name, c.days_ago),
 rate AS (
@@ -44,7 +46,10 @@ peers AS (
 SELECT r.kind, r.name, r.writes, compared.usual, r.newcomer, r.today
 FROM rate r JOIN peers p USING (kind),
      LATERAL (SELECT CASE WHEN r.newcomer THEN greatest(r.own, p.usual) ELSE r.own END) compared (usual)
-WHERE agent_memory._audited_tenant() IS NOT NULL AND r.writes >= 50 AND r.writes > 5 * compared.usual;
+WHERE r.writes >= 50 AND r.writes > 5 * compared.usual;
+
+CREATE VIEW agent_memory.alerts WITH (security_barrier) AS
+SELECT * FROM agent_memory._alerts WHERE agent_memory._audited_tenant() IS NOT NULL;
 
 -- The writes that alerts count, by day in UTC, up to today.
 CREATE FUNCTION agent_memory.writes_per_day(days integer DEFAULT 30, tenant text DEFAULT NULL)

@@ -1,4 +1,4 @@
--- Rule 3: a reviewer's approval.
+-- Rule 3: a reviewer's approval, and a user's confirmation of their own memory.
 
 -- Checks the arguments of approve and share, and locks the memories, which must be neither expired nor blocked.
 CREATE FUNCTION agent_memory._lock_for_review(t bigint, ids uuid[], ttl interval, permanent boolean)
@@ -13,7 +13,7 @@ BEGIN
     PERFORM agent_memory._expiry(statement_timestamp(), ttl), agent_memory._lock_memories(t, ids);
     PERFORM agent_memory._refuse_unknown((agent_memory._without(ids, ARRAY(
         SELECT m.id FROM agent_memory.memory_row m
-        WHERE m.tenant_id = t AND m.id = ANY (ids) AND (agent_memory._unexpired(m.expires_at) OR m.blocked))))[1]);
+        WHERE m.tenant_id = t AND m.id = ANY (ids) AND (agent_memory._unexpired(m.expires_at) OR m.blocked AND m.evidence))))[1]);
 
     SELECT m.id INTO obstacle FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (ids) AND m.blocked;
     -- A memory written before its parent was committed could not learn that the parent is blocked.
@@ -39,19 +39,27 @@ RETURNS timestamptz LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS
 $$;
 
 CREATE FUNCTION agent_memory.approve(
-    ids uuid[], ttl interval DEFAULT NULL, permanent boolean DEFAULT false, tenant text DEFAULT NULL)
+    ids uuid[], ttl interval DEFAULT NULL, permanent boolean DEFAULT false, tenant text DEFAULT NULL,
+    subject text DEFAULT NULL)
 RETURNS SETOF agent_memory.memory LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
-    t bigint := agent_memory._enter('reviewer', tenant);
+    t bigint := agent_memory._enter('reviewer or self_service', tenant, subject);
+    by_user boolean := agent_memory._access() = 'self_service';
     named uuid[] := agent_memory._checked_ids(ids);
     held uuid[];
-    scope agent_memory._scope := agent_memory._maintenance_scope(t);
+    scope agent_memory._scope := agent_memory._write_scope();
 BEGIN
+    PERFORM agent_memory._before_locking();
+    IF by_user THEN
+        PERFORM agent_memory._require_own(t, named);
+        PERFORM agent_memory._require_users_right(t, agent_memory._lock_memories(t, named), 'approve', to_show => true);
+    END IF;
     PERFORM agent_memory._lock_for_review(t, named, ttl, permanent);
     held := ARRAY(SELECT m.id FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (named) AND NOT m.trusted);
     UPDATE agent_memory.memory_row m
-    SET trusted = true, reviewed = true, held_because = NULL,
+    SET trusted = true, reviewed = m.reviewed OR NOT by_user, held_because = NULL,
+        pinned = CASE WHEN permanent THEN by_user ELSE m.pinned AND ttl IS NULL END,
         expires_at = agent_memory._reviewed_expiry(t, m.source, m.expires_at, ttl, permanent)
     WHERE m.tenant_id = t AND m.id = ANY (named);
     PERFORM agent_memory._log(t, 'approve', named);

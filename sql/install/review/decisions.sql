@@ -36,7 +36,8 @@ END
 $$;
 
 -- Keeps these memories from changing until the transaction ends, and gives those that already have.
-CREATE FUNCTION agent_memory.lock_unchanged(ids uuid[], revisions uuid[], tenant text DEFAULT NULL)
+CREATE FUNCTION agent_memory.lock_unchanged(
+    ids uuid[], revisions uuid[], tenant text DEFAULT NULL, to_remove boolean DEFAULT false)
 RETURNS TABLE (id uuid) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
@@ -49,9 +50,9 @@ BEGIN
             MESSAGE = format('%s ids came with %s revisions', cardinality(ids), coalesce(cardinality(revisions), 0)),
             HINT = 'Pass the revision that last_changes gave for each id, in the same order.';
     END IF;
-    -- The marks first, as quarantine locks them. They also stand for the memories that are gone.
-    PERFORM agent_memory._lock_marks(t, to_change => true);
-    PERFORM agent_memory._lock_memories(t, named);
+    -- All that the decision may lock, so that it waits for nothing while holding these. The marks also stand for the
+    -- memories that are gone.
+    PERFORM agent_memory._lock_family(t, named, marks => true, urgent => to_remove IS TRUE);
     RETURN QUERY
         SELECT c.id FROM agent_memory.last_changes(named) c JOIN unnest(ids, revisions) seen (id, revision) ON seen.id = c.id
         WHERE c.revision IS DISTINCT FROM seen.revision ORDER BY c.id;

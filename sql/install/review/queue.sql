@@ -3,7 +3,7 @@
 -- What waits for review, in two parts that match those indexes. Without its own order, a part is sorted for each page.
 CREATE VIEW agent_memory._review_backlog AS
 (SELECT m.tenant_id, m.id, m.source, m.expires_at, true AS flagged FROM agent_memory.memory_row m
- WHERE m.flags IS NOT NULL AND NOT (m.trusted AND m.reviewed) AND NOT m.hidden
+ WHERE m.flags IS NOT NULL AND NOT (m.trusted AND (m.reviewed OR m.kind IS NOT DISTINCT FROM 'turn')) AND NOT m.hidden
  ORDER BY m.id)
 UNION ALL
 (SELECT m.tenant_id, m.id, m.source, m.expires_at, false FROM agent_memory.memory_row m
@@ -11,7 +11,7 @@ UNION ALL
  ORDER BY m.id);
 
 CREATE FUNCTION agent_memory.my_tenants()
-RETURNS TABLE (tenant text, access text, waiting bigint, first_expiry timestamptz)
+RETURNS TABLE (tenant text, access text, waiting bigint, first_expiry timestamptz, dimensions integer, model text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     caller regrole := quote_ident(agent_memory._caller())::regrole;
@@ -19,14 +19,14 @@ DECLARE
     kinds text[];
     scope agent_memory._scope;
 BEGIN
-    FOR t, tenant, kinds IN
-        SELECT x.id, x.name, agent_memory._access_of(caller, x.id) FROM agent_memory.tenant x ORDER BY x.name
+    FOR t, tenant, dimensions, model, kinds IN
+        SELECT x.id, x.name, x.dimensions, x.model, agent_memory._access_of(caller, x.id) FROM agent_memory.tenant x ORDER BY x.name
     LOOP
         FOR access IN SELECT DISTINCT unnest(kinds) ORDER BY 1 LOOP
             waiting := NULL;
             first_expiry := NULL;
             -- A reviewer that is an agent too can set no context, and learns nothing here either.
-            IF access = 'reviewer' AND NOT kinds && '{agent,sandbox}' THEN
+            IF access = 'reviewer' AND NOT kinds && '{agent,sandbox,self_service}' THEN
                 scope := agent_memory._maintenance_scope(t);
                 SELECT count(*), min(w.expires_at) INTO waiting, first_expiry
                 FROM agent_memory._review_backlog w WHERE w.tenant_id = t AND agent_memory._unexpired(w.expires_at);

@@ -2,14 +2,6 @@
 --
 -- The index that recall uses is split by subject and leaves out what agents cannot see, so this has one of its own.
 
--- The planner inlines it. The index below stores its results, so changing them needs a REINDEX in the update.
-CREATE FUNCTION agent_memory._state(
-    quarantined boolean, blocked boolean, expired boolean, forgotten boolean, superseded boolean, trusted boolean)
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
-    SELECT CASE WHEN quarantined THEN 'quarantined' WHEN blocked THEN 'blocked' WHEN expired THEN 'expired'
-                WHEN forgotten THEN 'forgotten' WHEN superseded THEN 'superseded' WHEN trusted THEN 'trusted' ELSE 'held' END
-$$;
-
 -- @> for keys. Under row security only a leakproof operator can use an index.
 CREATE FUNCTION agent_memory._keys_contain(integer[], integer[])
 RETURNS boolean LANGUAGE internal IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE AS 'arraycontains';

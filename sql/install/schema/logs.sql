@@ -17,6 +17,9 @@ CREATE TABLE agent_memory.write_event (
 );
 
 CREATE INDEX write_event_memory ON agent_memory.write_event (tenant_id, memory_id) WHERE memory_id IS NOT NULL;
+-- These let erasure take time in proportion to the subject.
+CREATE INDEX write_event_subject ON agent_memory.write_event (tenant_id, subject) WHERE subject IS NOT NULL;
+CREATE INDEX write_event_reason ON agent_memory.write_event (tenant_id, action) WHERE action = 'quarantine' AND detail IS NOT NULL;
 
 CREATE TABLE agent_memory.recall_event (
     tenant_id bigint NOT NULL,
@@ -36,5 +39,6 @@ CREATE TABLE agent_memory.recall_event (
     PRIMARY KEY (tenant_id, id)
 );
 
+CREATE INDEX recall_event_subject ON agent_memory.recall_event (tenant_id, subject) WHERE subject IS NOT NULL;
 CREATE INDEX recall_event_shown ON agent_memory.recall_event USING gin (ids agent_memory.ids_ops)
     WITH (gin_pending_list_limit = 1024);

@@ -7,8 +7,8 @@ CREATE TABLE agent_memory.quarantine_mark (
     PRIMARY KEY (tenant_id, id)
 );
 
--- Whoever changes a tenant's marks updates this row, and whoever relies on them locks it. A write whose parents
--- all exist locks those instead. Unlike an advisory lock, a row also fails a snapshot that is out of date.
+-- Whoever changes a tenant's marks updates this row, and a commit that cites a memory which is gone locks it.
+-- One whose parents all exist locks those instead. Unlike an advisory lock, a row also fails a snapshot that is out of date.
 CREATE TABLE agent_memory.quarantine_lock (
     tenant_id bigint PRIMARY KEY
 );

@@ -31,11 +31,26 @@ BEGIN
         END IF;
         EXECUTE format('CREATE POLICY no_partial_dump ON %s FOR SELECT TO pg_read_all_data '
                        'USING (agent_memory._refuse_direct_read())', object.name);
-        IF object.relname <> 'reaper_run' THEN
+        IF object.relname NOT IN ('reaper_run', 'tenant_count') THEN
             PERFORM pg_extension_config_dump(
                 object.name, CASE object.relname WHEN 'source' THEN 'WHERE tenant_id >= 0' ELSE '' END);
         END IF;
     END LOOP;
+
+    -- Rule 10: the planner's statistics hold samples of a column, and would outlast an erasure. So none are kept of
+    -- anything that a caller has written.
+    FOR object IN
+        SELECT a.attrelid::regclass AS name, a.attname, a.attnum
+        FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0
+        WHERE c.relnamespace = 'agent_memory'::regnamespace AND c.relkind = 'r'
+          AND a.atttypid = ANY ('{text,text[],jsonb,bytea,real[],float8[]}'::regtype[])
+          AND a.attname NOT IN ('action', 'access', 'mode', 'kind', 'flags', 'source')
+    LOOP
+        EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', object.name, object.attname);
+        DELETE FROM pg_statistic s WHERE s.starelid = object.name AND s.staattnum = object.attnum;
+    END LOOP;
+    ALTER INDEX agent_memory.memory_row_repeat ALTER 2 SET STATISTICS 0;
+    ALTER INDEX agent_memory.memory_row_quarantined ALTER 2 SET STATISTICS 0;
 
     -- A new object loses the installer's default privileges, and a schema made beforehand its own. What an
     -- administrator has granted on the objects of an earlier version stays.

@@ -16,19 +16,21 @@ CREATE TYPE agent_memory.memory AS (
     reviewed boolean,
     held_because text,
     score double precision,
-    similarity double precision
+    similarity double precision,
+    occurred_at timestamptz,
+    outdated boolean
 );
 
 CREATE TYPE agent_memory.relative AS (
     id uuid, relation text, depth integer, state text, subject text, session text, source text,
     created_at timestamptz, derived_from uuid[], content text);
 
-CREATE TYPE agent_memory.erasure AS (memories bigint, shared_copies bigint, descendants uuid[]);
+CREATE TYPE agent_memory.erasure AS (memories bigint, shared_copies bigint, descendants uuid[], kept bigint);
 
 CREATE TYPE agent_memory.finding AS (severity text, finding text, object text, detail text, hint text);
 
 CREATE TYPE agent_memory.import_outcome AS (
-    row_number bigint, source_id text, outcome text, id uuid, held_because text, cause text);
+    row_number bigint, source_id text, outcome text, id uuid, held_because text, cause text, expires_at timestamptz);
 
 -- A PL/pgSQL variable of this type keeps a scope open. See common/scope.sql.
 CREATE DOMAIN agent_memory._scope AS bytea;

@@ -18,7 +18,8 @@ END
 $$;
 
 -- Gives false for a memory that has gone since it was listed, so that a backfill need not stop for it.
-CREATE FUNCTION agent_memory.set_embedding(id uuid, embedding double precision[], tenant text DEFAULT NULL)
+CREATE FUNCTION agent_memory.set_embedding(
+    id uuid, embedding double precision[], tenant text DEFAULT NULL, model text DEFAULT NULL)
 RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_variable
@@ -33,6 +34,7 @@ BEGIN
             MESSAGE = format('the embedding for memory %s is NULL', id),
             HINT = 'To remove all embeddings, call alter_tenant with drop_embeddings => true.';
     END IF;
+    PERFORM agent_memory._require_model(t, model);
     unit := agent_memory._unit_vector(embedding, (SELECT x.dimensions FROM agent_memory.tenant x WHERE x.id = t));
     PERFORM FROM agent_memory.memory_row m
     WHERE m.tenant_id = t AND m.id = id AND agent_memory._unexpired(m.expires_at) FOR UPDATE;

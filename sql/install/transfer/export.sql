@@ -23,13 +23,14 @@ $$;
 CREATE FUNCTION agent_memory._export_header(t bigint)
 RETURNS jsonb LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT to_jsonb(x) - '{id,name,created_at}'::text[] || jsonb_build_object(
-        'format', 1,
+        'format', 2,
         -- Arrives as one backslash, or four, if the file passes through COPY's text format one way only.
         'backslashes', repeat(chr(92), 2),
         'sources', ARRAY(
             SELECT jsonb_build_object(
                 'name', s.name, 'ttl', coalesce(own.ttl, common.ttl), 'max_ttl', coalesce(own.max_ttl, common.max_ttl),
-                'trusted', coalesce(own.trusted, common.trusted))
+                'trusted', coalesce(own.trusted, common.trusted),
+                'predates_facts', own.predates_facts IS TRUE OR common.predates_facts IS TRUE)
             FROM (SELECT DISTINCT s.name FROM agent_memory.source s WHERE s.tenant_id IN (0, t)) s
             LEFT JOIN agent_memory.source own ON own.tenant_id = t AND own.name = s.name
             LEFT JOIN agent_memory.source common ON common.tenant_id = 0 AND common.name = s.name

@@ -1,18 +1,5 @@
 -- Bringing in the rows of another store.
 
--- 01/02/2024 means two things, and "now" a new one each time.
-CREATE FUNCTION agent_memory._imported_time(item jsonb, field text)
-RETURNS timestamptz LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF item ->> field !~ '^(\d{4}-\d\d-\d\d|infinity$)' THEN
-        RAISE invalid_datetime_format USING
-            MESSAGE = format('%s is %s, which is not an ISO 8601 time', field, left((item -> field)::text, 40)),
-            HINT = 'Convert it with to_timestamp.';
-    END IF;
-    RETURN item ->> field;
-END
-$$;
-
 -- pgvector's values reach JSON as strings that hold an array.
 CREATE FUNCTION agent_memory._imported_vector(embedding jsonb, dimensions integer)
 RETURNS real[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -21,13 +8,13 @@ $$;
 
 -- The memory that a row stands for. Raises if there is none.
 CREATE FUNCTION agent_memory._imported_memory(
-    t bigint, tool_names text[], item jsonb, trusted boolean, subject text, shared boolean, source text)
+    t bigint, tool_names text[], item jsonb, trusted boolean, subject text, shared boolean, source text, ttl interval)
 RETURNS agent_memory.memory_row LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     known constant text[] := '{id,content,source,source_ref,subject,session,written_by,key,metadata,embedding,'
-                             'created_at,expires_at,trusted,reviewed}';
+                             'created_at,occurred_at,expires_at,trusted,reviewed}';
     m record := jsonb_populate_record(NULL::agent_memory.memory_row, '{}');
-    ttl interval;
+    source_ttl interval;
 BEGIN
     IF jsonb_typeof(item) IS DISTINCT FROM 'object' THEN
         RAISE invalid_parameter_value USING
@@ -42,7 +29,7 @@ BEGIN
 
     m.content := agent_memory._checked('content', item ->> 'content', true);
     m.source := agent_memory._checked('source', coalesce(item ->> 'source', source), true);
-    ttl := agent_memory._source_ttl(t, m.source);
+    source_ttl := agent_memory._source_ttl(t, m.source);
     m.source_ref := agent_memory._checked('source_ref', item ->> 'source_ref');
     m.subject := agent_memory._checked('subject', coalesce(item ->> 'subject', subject));
     IF m.subject IS NULL AND shared IS NOT TRUE THEN
@@ -56,7 +43,7 @@ BEGIN
     m.metadata := agent_memory._checked_metadata(coalesce(nullif(item -> 'metadata', 'null'), '{}'));
     m.flags := agent_memory._flags(m.content, tool_names);
 
-    m.created_at := agent_memory._imported_time(item, 'created_at');
+    m.created_at := agent_memory._checked_time('created_at', item ->> 'created_at');
     -- A version from the future would supersede every write of its key until then.
     IF m.created_at NOT BETWEEN 'epoch' AND clock_timestamp() THEN
         RAISE datetime_field_overflow USING
@@ -64,19 +51,23 @@ BEGIN
     END IF;
     m.id := agent_memory._new_id(m.created_at);
     m.created_at := agent_memory._id_time(m.id);
-    m.expires_at := nullif(coalesce(agent_memory._imported_time(item, 'expires_at'),
-                                    agent_memory._expiry(statement_timestamp(), ttl)), 'infinity');
+    m.said_at := agent_memory._checked_time('occurred_at', item ->> 'occurred_at');
 
-    m.held_because := agent_memory._import_held_because(
-        trusted AND coalesce((item ->> 'trusted')::boolean, true), t, m.subject, m.content, m.key, m.source);
+    m.held_because := CASE WHEN trusted AND coalesce((item ->> 'trusted')::boolean, true)
+                           THEN agent_memory._overruled_because(t, m.subject, m.content, m.key, m.source) ELSE 'imported' END;
     m.trusted := m.held_because IS NULL;
+    -- A trusted row that never expired keeps it that way, unless the import names a ttl.
+    m.expires_at := nullif(coalesce(
+        agent_memory._checked_time('expires_at', item ->> 'expires_at'),
+        agent_memory._expiry(statement_timestamp(), coalesce(ttl, CASE WHEN NOT m.trusted THEN source_ttl END))), 'infinity');
     m.reviewed := coalesce((item ->> 'reviewed')::boolean, false) AND m.trusted;
     RETURN m;
 END
 $$;
 
 CREATE FUNCTION agent_memory._import_batch(
-    items text[], rows_before bigint, trusted boolean, subject text, shared boolean, source text, dry_run boolean, tenant text)
+    items text[], rows_before bigint, trusted boolean, subject text, shared boolean, source text, dry_run boolean, tenant text,
+    ttl interval, model text)
 RETURNS SETOF agent_memory.import_outcome LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -98,15 +89,16 @@ BEGIN
             HINT = 'Pass subject or shared, not both.';
     END IF;
     PERFORM agent_memory._source_ttl(t, source) WHERE source IS NOT NULL;
+    PERFORM agent_memory._expiry(statement_timestamp(), ttl), agent_memory._require_model(t, model);
 
     FOREACH line IN ARRAY items LOOP
         rows_before := rows_before + 1;
         CONTINUE WHEN coalesce(btrim(line, E' \t\r'), '') = '';
-        result := ROW(rows_before, NULL, 'rejected', NULL, NULL, NULL)::agent_memory.import_outcome;
+        result := ROW(rows_before, NULL, 'rejected', NULL, NULL, NULL, NULL)::agent_memory.import_outcome;
         BEGIN
             item := ltrim(line, U&'\FEFF');
             result.source_id := item ->> 'id';
-            m := agent_memory._imported_memory(t, settings.tool_names, item, trusted, subject, shared, source);
+            m := agent_memory._imported_memory(t, settings.tool_names, item, trusted, subject, shared, source, ttl);
             vector := CASE WHEN item -> 'embedding' <> 'null'
                            THEN agent_memory._imported_vector(item -> 'embedding', settings.dimensions) END;
         EXCEPTION WHEN data_exception OR program_limit_exceeded OR statement_too_complex OR undefined_object
@@ -116,6 +108,7 @@ BEGIN
             RETURN NEXT result;
             CONTINUE;
         END;
+        result.expires_at := m.expires_at;
         IF NOT agent_memory._unexpired(m.expires_at) THEN
             result.outcome := 'expired';
             result.cause := format('it expired at %s', m.expires_at);
@@ -125,21 +118,22 @@ BEGIN
 
         fingerprint := sha256(convert_to(jsonb_build_array(
             result.source_id, m.subject, m.session, m.key, m.content, m.metadata,
-            extract(epoch FROM agent_memory._imported_time(item, 'created_at')))::text, 'UTF8'));
+            extract(epoch FROM agent_memory._checked_time('created_at', item ->> 'created_at')))::text, 'UTF8'));
         INSERT INTO agent_memory.imported_row VALUES (t, fingerprint, m.id) ON CONFLICT DO NOTHING;
         IF NOT FOUND THEN
             result.outcome := 'duplicate';
             result.cause := 'the same row was imported before';
             SELECT i.id INTO result.id FROM agent_memory.imported_row i WHERE i.tenant_id = t AND i.digest = fingerprint;
+            result.expires_at := (SELECT earlier.expires_at FROM agent_memory._rows(t, ARRAY[result.id]) earlier);
         ELSE
             result.outcome := 'imported';
             result.held_because := m.held_because;
             IF NOT dry_run THEN
                 INSERT INTO agent_memory.memory_row (
                     tenant_id, id, created_at, expires_at, trusted, trusted_at_first, reviewed, subject, session, source,
-                    written_by, key, source_ref, held_because, flags, metadata, content)
+                    written_by, key, source_ref, held_because, flags, metadata, content, said_at)
                 VALUES (t, m.id, m.created_at, m.expires_at, m.trusted, m.trusted, m.reviewed, m.subject, m.session, m.source,
-                        m.written_by, m.key, m.source_ref, m.held_because, m.flags, m.metadata, m.content);
+                        m.written_by, m.key, m.source_ref, m.held_because, m.flags, m.metadata, m.content, m.said_at);
                 INSERT INTO agent_memory.memory_embedding SELECT t, m.id, vector WHERE vector IS NOT NULL;
                 result.id := m.id;
                 ids := ids || m.id;
@@ -155,14 +149,16 @@ CREATE FUNCTION agent_memory._admit_imported(t bigint, ids uuid[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     PERFORM agent_memory._log(t, 'import', ids);
-    PERFORM agent_memory._settle_keys(t, ids);
+    PERFORM agent_memory._settle_keys(t, agent_memory._lock_memories(t, ARRAY(
+        SELECT m.id FROM agent_memory._rows(t, ids) m WHERE m.key IS NOT NULL)));
     PERFORM agent_memory._index_add(t, ids);
 END
 $$;
 
 CREATE FUNCTION agent_memory.import_memories(
     relation regclass, trusted boolean DEFAULT false, subject text DEFAULT NULL, shared boolean DEFAULT false,
-    source text DEFAULT NULL, dry_run boolean DEFAULT false, tenant text DEFAULT NULL)
+    source text DEFAULT NULL, dry_run boolean DEFAULT false, tenant text DEFAULT NULL, ttl interval DEFAULT NULL,
+    model text DEFAULT NULL)
 RETURNS SETOF agent_memory.import_outcome LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     columns name[] := ARRAY(
@@ -175,9 +171,10 @@ DECLARE
 BEGIN
     dry_run := dry_run IS TRUE;
     -- Checks the caller and the arguments, before the relation is read and even if it is empty.
-    PERFORM agent_memory._import_batch('{}', 0, trusted, subject, shared, source, dry_run, tenant);
+    PERFORM agent_memory._import_batch('{}', 0, trusted, subject, shared, source, dry_run, tenant, ttl, model);
     FOR batch IN SELECT agent_memory._batches(relation, value) LOOP
-        RETURN QUERY SELECT * FROM agent_memory._import_batch(batch, done, trusted, subject, shared, source, dry_run, tenant);
+        RETURN QUERY
+            SELECT * FROM agent_memory._import_batch(batch, done, trusted, subject, shared, source, dry_run, tenant, ttl, model);
         done := done + cardinality(batch);
     END LOOP;
     -- A dry run records digests too, to find the duplicates within it. This takes them back and keeps the result.

@@ -147,7 +147,8 @@ DECLARE
     dimensions integer := (SELECT x.dimensions FROM agent_memory.tenant x WHERE x.id = t);
     fault text := CASE
         WHEN running.header IS NULL THEN 'its first line is missing'
-        WHEN running.header -> 'format' IS DISTINCT FROM '1' THEN format('its format is %s, not 1', running.header -> 'format')
+        WHEN (running.header -> 'format' IN ('1', '2')) IS NOT TRUE
+            THEN format('its format is %s, not 1 or 2', running.header -> 'format')
         WHEN running.header ->> 'backslashes' <> repeat(chr(92), 2) THEN 'its backslashes were changed on the way'
         WHEN running.last_line IS NULL THEN 'its last line is missing'
         WHEN running.last_line <> running.lines THEN format('it has %s lines of %s', running.lines, running.last_line) END;
@@ -163,6 +164,7 @@ BEGIN
             MESSAGE = format('tenant "%s" has %s dimensions, and the export %s', tenant, dimensions, settings.dimensions),
             HINT = 'Create the tenant without dimensions: it takes those of the export.';
     END IF;
+    PERFORM agent_memory._require_model(t, settings.model);
     -- Counted, because PERFORM holds every row of its result in memory.
     PERFORM count(agent_memory._unit_vector(e.vector, settings.dimensions))
     FROM agent_memory.memory_embedding e WHERE e.tenant_id = t;
@@ -170,11 +172,17 @@ BEGIN
     PERFORM agent_memory._check_tenant_settings(settings.dimensions, settings.language);
     UPDATE agent_memory.tenant x SET
         dimensions = coalesce(settings.dimensions, x.dimensions), language = settings.language,
+        model = coalesce(settings.model, x.model), salt = coalesce(settings.salt, x.salt),
+        max_turn_chars = coalesce(settings.max_turn_chars, x.max_turn_chars),
         tool_names = settings.tool_names, max_trusted = settings.max_trusted, max_held = settings.max_held,
         write_retention = settings.write_retention, recall_retention = settings.recall_retention
     WHERE x.id = t;
     PERFORM agent_memory.set_source(s.name, s.ttl, s.max_ttl, s.trusted, tenant)
     FROM jsonb_populate_recordset(NULL::agent_memory.source, running.header -> 'sources') s;
+    -- An export in format 1 does not say, and all of its sources do.
+    UPDATE agent_memory.source own SET predates_facts = true
+    FROM jsonb_populate_recordset(NULL::agent_memory.source, running.header -> 'sources') s
+    WHERE own.tenant_id = t AND own.name = s.name AND s.predates_facts IS NOT FALSE;
 
     DELETE FROM agent_memory.running_import i WHERE i.tenant_id = t;
     SELECT count(*) INTO memories FROM agent_memory.memory_row m WHERE m.tenant_id = t;

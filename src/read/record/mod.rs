@@ -44,6 +44,7 @@ pub fn require_recordable() {
 }
 
 pub(super) fn append(caller: &Caller, outcome: &Outcome) {
+    let filter = outcome.filter.map(recorded);
     let search = Search {
         tenant: outcome.tenant.id,
         actor: caller.context.role_name.as_str().into(),
@@ -52,7 +53,7 @@ pub(super) fn append(caller: &Caller, outcome: &Outcome) {
         session: caller.session().map(Cow::from),
         mode: outcome.mode.into(),
         k: outcome.k as i32,
-        filter: outcome.filter.map(ToString::to_string),
+        filter: filter.as_ref().map(ToString::to_string),
         sources: outcome
             .criteria
             .sources
@@ -72,12 +73,21 @@ pub(super) fn append(caller: &Caller, outcome: &Outcome) {
     }
 }
 
+/// A read must not be a way to store data, so a long filter is recorded by its size alone.
+fn recorded(filter: &Json) -> Cow<'_, Json> {
+    const MOST_BYTES: usize = 4 << 10;
+    match filter.to_string().len() {
+        ..=MOST_BYTES => Cow::Borrowed(filter),
+        bytes => Cow::Owned(serde_json::json!({ "$omitted": bytes })),
+    }
+}
+
 fn describe(record: &Record, caller: &Caller, outcome: &Outcome) -> serde_json::Value {
     let mut line = serde_json::json!(record.search);
     line["id"] = record.id.to_string().into();
     line["tenant"] = caller.context.tenant_name.as_str().into();
     line["ids"] = record.shown.iter().map(Id::to_string).collect();
-    line["filter"] = outcome.filter.cloned().into();
+    line["filter"] = outcome.filter.map(recorded).map(Cow::into_owned).into();
     line["since"] = record.search.since.map(crate::pg::time::print).into();
     line["until"] = record.search.until.map(crate::pg::time::print).into();
     line

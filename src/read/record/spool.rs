@@ -80,6 +80,7 @@ pub fn discard_on_standby() {
 }
 
 pub fn read(name: &str) -> Vec<u8> {
+    crate::pg::memory::require_room(fs::metadata(path(name)).map_or(0, |file| file.len() as usize));
     unless_missing("read", fs::read(path(name))).unwrap_or_default()
 }
 
@@ -134,4 +135,23 @@ impl SpoolFile {
         _ = fs::remove_file(path(&self.name()));
         _ = self.loaded_by.map(|transaction| fs::remove_file(self.marker(transaction)));
     }
+}
+
+/// This database's files that wait to be loaded.
+fn backlog() -> impl Iterator<Item = SpoolFile> {
+    of_database(system::database()).filter(|file| file.loaded_by.is_none())
+}
+
+#[pgrx::pg_extern(sql = false)]
+fn spool_bytes() -> i64 {
+    backlog().filter_map(|file| fs::metadata(path(&file.name())).ok()).map(|file| file.len() as i64).sum()
+}
+
+/// A file's name says when its generation began, which may be long before its first record.
+#[pgrx::pg_extern(sql = false)]
+fn spool_since() -> Option<time::SqlTime> {
+    let changed = fs::metadata(path(&backlog().next()?.name())).ok()?.modified().ok()?;
+    Some(time::to_sql(
+        time::from_unix(changed.duration_since(std::time::UNIX_EPOCH).ok()?.as_micros() as i64),
+    ))
 }
