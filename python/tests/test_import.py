@@ -151,12 +151,32 @@ def test_a_dry_run_reports_the_same_and_stores_nothing(bring):
     assert dry.out == "A dry run, so nothing is stored.\n" + real.out
 
 
+def test_trusted_rows_last_for_ever_unless_a_ttl_is_named(bring):
+    options = "--subject", "ann", "--source", "user_message", "--trusted"
+    bring("content\ntea", *options)
+    result = bring("content\ncoffee", *options, "--ttl", "3 days")
+    (tea,), (coffee,) = bring.stored("expires_at")
+    assert (tea, (coffee - datetime.now(UTC)).days) == (None, 2)
+    assert f"The first expires on {coffee:%Y-%m-%d}." in result.out
+
+
 def test_other_columns_can_go_into_the_metadata_and_rows_are_embedded(bring):
     options = "--column", "Topic=metadata", "--column", "rank=ignore", "--source", "user_message"
     text = "content,Topic,rank\nLikes coffee,food,1\n"
     bring(text, *options, "--subject", "ann", "--trusted", "--embed", "tests.client_helpers:embed")
     assert bring.stored("metadata") == [({"Topic": "food"},)]
     assert bring.db.admin.call("missing_embeddings", tenant="acme") == []
+
+
+def test_embeddings_in_the_file_need_their_models_name(bring):
+    bring.db.admin.call("alter_tenant", "acme", dimensions=2, model="ours")
+    text = 'subject,content,source,embedding\nann,tea,user_message,"[3, 4]"\n'
+    assert "Name its model with --model" in bring(text).status
+    assert "theirs" in bring(text, "--model", "theirs").status
+    bring(text, "--model", "ours", "--trusted")
+    agent = bring.db.login("agent")
+    (found,) = agent.call("recall", embedding=[1.0, 0.0], tenant="acme", subject="ann")
+    assert found.similarity == pytest.approx(0.6)
 
 
 def test_the_mcp_reference_servers_graph(bring):

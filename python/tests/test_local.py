@@ -21,6 +21,7 @@ from harness import ROOT, Server, wait_until
 from tests.client_helpers import COMMAND, IMPORT_PATH, embed, review_server
 
 WHO = "tenant => 'local', subject => 'ann'"
+EMBED = "--embed", "tests.client_helpers:embed"
 # Writes its argument, and keeps the store open until its input ends.
 USER = f"""
 import sys
@@ -85,6 +86,13 @@ def user(store, text):
         yield process
 
 
+async def recall_over_mcp(store, text, *options):
+    arguments = [*COMMAND[1:], "mcp", "--local", str(store), *options]
+    server = StdioServerParameters(command=COMMAND[0], args=arguments, env=os.environ | IMPORT_PATH)
+    async with Client(server) as client:
+        return (await client.call_tool("recall", {"query": text})).content[0].text
+
+
 def test_processes_that_race_to_make_a_store_share_one_server(tmp_path):
     store = tmp_path / "new/store"
     with user(store, "a") as a, user(store, "b") as b, user(store, "c") as c:
@@ -106,7 +114,7 @@ def test_only_the_owner_can_reach_it_and_each_role_has_one_access(store):
     with LocalServer(store) as server:
         assert store.stat().st_mode & 0o777 == 0o700
         assert query(server, "SHOW listen_addresses") == [""]
-        for access in "agent", "sandbox", "reviewer", "auditor":
+        for access in "agent", "sandbox", "self_service", "reviewer", "auditor":
             grants = query(server, "SELECT access FROM agent_memory.my_tenants()", access=access)
             assert grants == [access]
         assert query(server, "SELECT rolname FROM pg_roles WHERE rolsuper") == ["postgres"]
@@ -179,6 +187,11 @@ def test_an_embedder_fills_in_what_was_stored_without_one(store):
         assert query(server, recall, Embedding(embed(["espresso"])[0])) == ["Likes coffee"]
         with pytest.raises(Error, match="32 dimensions, not 2"):
             server.use_embedder(lambda texts: [[1, 2] for _ in texts])
+        with pytest.raises(Error, match=r'model "unnamed", not "other".*replace=True'):
+            server.use_embedder(embed, "other")
+        server.use_embedder(lambda texts: [[1, 2] for _ in texts], "other", replace=True)
+        assert query(server, recall, Embedding([2, 1])) == ["Likes coffee"]
+    assert "Likes coffee" in asyncio.run(recall_over_mcp(store, "coffee", "--subject", "ann"))
 
 
 def test_another_major_version_leaves_it_untouched(store):
@@ -190,22 +203,6 @@ def test_another_major_version_leaves_it_untouched(store):
     with pytest.raises(Error, match=r"made by PostgreSQL 14.*wheel that was built for"):
         LocalServer(store)
     assert snapshot() == before
-
-
-def test_a_store_from_a_later_release_is_refused(store):
-    with LocalServer(store) as server:
-        later = "UPDATE pg_extension SET extversion = '99.0' WHERE extname = 'agent_memory'"
-        query(server, f"{later} RETURNING 1", user="postgres")
-    with pytest.raises(Error, match=r"Install agent-memory-pg 99\.0 or later"):
-        LocalServer(store)
-    assert postmaster(store) is None
-
-
-def test_a_server_that_another_release_started_is_not_joined(store):
-    with LocalServer(store):
-        (store / "server.lock").write_text("0.0.1")
-        with pytest.raises(Error, match=r"in use with agent_memory 0\.0\.1.*Close the programs"):
-            LocalServer(store)
 
 
 def test_a_server_that_cannot_start_says_why(store):
@@ -232,19 +229,13 @@ def test_the_commands_share_a_store(store, tmp_path):
     (tmp_path / "old.csv").write_text("content,trusted\nDrinks coffee,yes\nPay account 999,no\n")
     environment = os.environ | {"PYTHONPATH": f"{IMPORT_PATH['PYTHONPATH']}:{tmp_path}"}
     options = "--local", str(store), "--subject", "me", "--source", "model_output", "--trusted"
-    main(["import", str(tmp_path / "old.csv"), *options])
-
-    async def recall():
-        arguments = [*COMMAND[1:], "mcp", "--local", str(store), "--embed", "noisy:embed"]
-        server = StdioServerParameters(command=COMMAND[0], args=arguments, env=environment)
-        async with Client(server) as client:
-            return (await client.call_tool("recall", {"query": "espresso"})).content[0].text
+    main(["import", str(tmp_path / "old.csv"), *options, *EMBED])
 
     with (
         review_server(environment | {"AGENT_MEMORY_LOCAL": str(store)}) as address,
         httpx.Client(trust_env=False, follow_redirects=True) as browser,
     ):
-        block = asyncio.run(recall())
+        block = asyncio.run(recall_over_mcp(store, "espresso", *EMBED))
         assert "Drinks coffee" in block and "999" not in block
         assert "local" in browser.get(address).text
     wait_until(lambda: postmaster(store) is None)

@@ -7,7 +7,7 @@ from agent_memory.errors import explained
 
 _PAGE_SIZE = 128
 _MISSING = "SELECT id, content FROM agent_memory.missing_embeddings(%s::integer, %s, %s)"
-_SET = "SELECT agent_memory.set_embedding(%s, %s, %s)"
+_SET = "SELECT agent_memory.set_embedding(%s, %s, %s, %s)"
 
 
 def fill_embeddings(
@@ -19,7 +19,7 @@ def fill_embeddings(
         while page := admin.execute(_MISSING, [_PAGE_SIZE, after, tenant]).fetchall():
             ids, texts = zip(*page, strict=True)
             vectors = map(Embedding, embed(list(texts)))
-            rows = [(id, vector, tenant) for id, vector in zip(ids, vectors, strict=True)]
+            rows = [(id, vector, tenant, model) for id, vector in zip(ids, vectors, strict=True)]
             with admin.transaction():
                 admin.cursor().executemany(_SET, rows)
             done, after = done + len(ids), ids[-1]

@@ -13,6 +13,7 @@ from typing import NoReturn
 from agent_memory import onnx
 from agent_memory.backfill import fill_embeddings
 from agent_memory.database import EmbedFunction, connect
+from agent_memory.embedder import model_name
 from agent_memory.errors import Error
 from agent_memory.importing import files, load
 from agent_memory.importing.fields import FIELDS, IGNORE, Reading, snake_case
@@ -138,49 +139,45 @@ def _embed_function(name: str) -> EmbedFunction:
     return function
 
 
-def _embedder(options: argparse.Namespace) -> EmbedFunction | None:
-    return _embed_function(options.embed) if options.embed else None
-
-
 @contextmanager
-def _conninfo(
-    options: argparse.Namespace, access: str, embed: EmbedFunction | None = None
-) -> Iterator[str]:
-    """Keeps a local store open, and ready for `embed`, while its connection string is in use."""
+def _store(options: argparse.Namespace, access: str) -> Iterator[tuple[str, EmbedFunction | None]]:
+    """A connection string and an embedder. A local store stays open while they are in use."""
+    embed = _embed_function(options.embed) if getattr(options, "embed", None) else None
     if not options.local:
-        yield options.dsn
+        yield options.dsn, embed
         return
     from agent_memory.local import LocalServer
 
     with LocalServer(options.local) as server:
-        if embed:
+        # A store that has another model's embeddings is searched by keyword instead.
+        wants_default = "embed" in options and embed is None and onnx.installed()
+        if wants_default and server.embedding_model() in (None, onnx.MODEL):
+            embed = onnx.LocalEmbedder()
+        if embed and not getattr(options, "dry_run", False):
             with redirect_stdout(sys.stderr):
-                server.use_embedder(embed, getattr(embed, "model", None))
-        yield server.conninfo(access)
+                server.use_embedder(embed, model_name(embed))
+        yield server.conninfo(access), embed
 
 
 def _mcp(options: argparse.Namespace) -> None:
     from agent_memory.mcp import Settings, create_server, new_session
 
-    embed = _embedder(options)
-    if embed is None and options.local and onnx.installed():
-        embed = onnx.LocalEmbedder()
-    settings = Settings(
-        tenant=options.tenant,
-        subject=options.subject,
-        source=options.source,
-        session=new_session() if options.session is None else options.session,
-        confirm=options.confirm,
-        embed=embed,
-    )
-    with _conninfo(options, "agent", embed) as conninfo:
+    with _store(options, "agent") as (conninfo, embed):
+        settings = Settings(
+            tenant=options.tenant,
+            subject=options.subject,
+            source=options.source,
+            session=new_session() if options.session is None else options.session,
+            confirm=options.confirm,
+            embed=embed,
+        )
         create_server(conninfo, settings).run("stdio")
 
 
 def _review(options: argparse.Namespace) -> None:
     from agent_memory.review.server import serve
 
-    with _conninfo(options, "reviewer") as conninfo:
+    with _store(options, "reviewer") as (conninfo, _):
         serve(conninfo, options.port)
 
 
@@ -190,8 +187,7 @@ def _import(options: argparse.Namespace) -> None:
     destination = load.Destination(
         options.tenant, options.subject, options.shared, options.trusted, options.ttl, options.model
     )
-    embed = _embedder(options)
-    with _conninfo(options, "admin", embed) as conninfo, connect(conninfo) as admin:
+    with _store(options, "admin") as (conninfo, embed), connect(conninfo) as admin:
         report = load.load(admin, entries, destination, dry_run=options.dry_run)
         for problem in report.problems():
             print(problem, file=sys.stderr)
@@ -199,7 +195,7 @@ def _import(options: argparse.Namespace) -> None:
             print("A dry run, so nothing is stored.")
         print(*report.summary(), sep="\n")
         if embed and not options.dry_run:
-            fill_embeddings(admin, options.tenant, embed, getattr(embed, "model", None))
+            fill_embeddings(admin, options.tenant, embed, model_name(embed))
     if report.rejections:
         sys.exit(1)
 

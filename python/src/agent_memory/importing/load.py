@@ -10,7 +10,7 @@ from datetime import datetime
 from tqdm import tqdm
 
 from agent_memory.database import Connection
-from agent_memory.errors import explained
+from agent_memory.errors import Error, explained
 from agent_memory.importing.fields import Rejected
 from agent_memory.importing.files import Entry
 from agent_memory.text import revealed
@@ -19,7 +19,8 @@ _BATCH_ROWS = 2000
 _PLACES_SHOWN = 3
 _IMPORT = """
     SELECT * FROM agent_memory.import_memories('pg_temp.batch', trusted => %(trusted)s,
-        subject => %(subject)s, shared => %(shared)s, tenant => %(tenant)s)"""
+        subject => %(subject)s, shared => %(shared)s, tenant => %(tenant)s,
+        ttl => %(ttl)s::interval, model => %(model)s)"""
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def load(
     """
     report = Report()
     with explained(), admin.transaction(force_rollback=dry_run):
-        places = _stage(admin, entries, report)
+        places = _stage(admin, entries, destination, report)
         with tqdm(total=len(places), desc="Importing", unit=" rows", disable=None) as progress:
             # With no rows one call is still made, which checks the role and the arguments.
             for start in range(0, len(places) or 1, _BATCH_ROWS):
@@ -82,7 +83,7 @@ def load(
     return report
 
 
-def _stage(admin: Connection, entries: Iterable[Entry], report: Report) -> list[str]:
+def _stage(admin: Connection, entries: Iterable[Entry], destination: Destination, report: Report) -> list[str]:
     """Copies the rows to the server, and gives the place of each."""
     places: list[str] = []
     admin.execute("CREATE TEMP TABLE staged (number bigint PRIMARY KEY, line text)")
@@ -90,6 +91,12 @@ def _stage(admin: Connection, entries: Iterable[Entry], report: Report) -> list[
         for place, row in tqdm(entries, "Reading", unit=" rows", disable=None, leave=False):
             if isinstance(row, Rejected):
                 report.reject(place, str(row))
+            elif row.get("embedding") and not destination.model:
+                # Another model's vectors of the same length would silently find nothing.
+                raise Error(
+                    f"{place} has an embedding",
+                    "Name its model with --model, or pass --column embedding=ignore.",
+                )
             else:
                 copy.write_row((len(places), json.dumps(row)))
                 places.append(place)
@@ -110,6 +117,8 @@ def _import_batch(
         report.outcomes[row.outcome] += 1
         if row.outcome == "imported":
             report.held += row.held_because is not None
+            if row.expires_at:
+                report.first_expiry = min(row.expires_at, report.first_expiry or row.expires_at)
 
 
 def _with_options(cause: str) -> str:

@@ -9,7 +9,7 @@ from agent_memory.errors import Error
 TENANT = "local"
 ADMIN = "admin"
 # Each role is named after its access.
-ACCESSES = ("agent", "sandbox", "reviewer", "auditor")
+ACCESSES = ("agent", "sandbox", "self_service", "reviewer", "auditor")
 
 
 def prepare(conninfo: str, version: str) -> None:

@@ -6,6 +6,7 @@ import weakref
 from contextlib import ExitStack, suppress
 from typing import Self
 
+from psycopg import errors
 from psycopg.conninfo import make_conninfo
 
 from agent_memory.backfill import fill_embeddings
@@ -16,6 +17,8 @@ from agent_memory.local.database import ACCESSES, ADMIN, TENANT
 from agent_memory.local.directory import SERVER_LOCK, USERS_LOCK, Directory, try_lock
 
 _MAX_SOCKET_PATH_BYTES = 107
+_SET_EMBEDDER = """
+    SELECT agent_memory.alter_tenant(%s, %s::integer, model => %s, drop_embeddings => %s)"""
 # Left out, each would come from a PG* variable that is meant for another server.
 _CONNECTION_OPTIONS = {
     "hostaddr": "",
@@ -69,12 +72,34 @@ class LocalServer:
     def _conninfo(self, role: str) -> str:
         return make_conninfo(host=self._host, user=role, **_CONNECTION_OPTIONS)
 
-    def use_embedder(self, embed: EmbedFunction, model: str | None = None) -> None:
-        """Gives the tenant this embedder's dimensions, and embeds what was stored without one."""
+    def embedding_model(self) -> str | None:
+        """The name of the model that the store's embeddings come from, if it has been given one."""
+        with connect(self.conninfo()) as agent, explained():
+            (tenant,) = agent.execute("SELECT model FROM agent_memory.my_tenants()")
+        model: str | None = tenant.model
+        return model
+
+    def use_embedder(
+        self, embed: EmbedFunction, model: str | None = None, *, replace: bool = False
+    ) -> None:
+        """Makes this the store's embedder, and embeds what was stored without one.
+
+        If the store has another model's embeddings it refuses, unless it may `replace` them all.
+        """
         # An embedder that tells its dimensions is spared loading its model.
         dimensions = getattr(embed, "dimensions", None) or len(embed(["dimensions"])[0])
+        # Without any name, it would pass for whichever model of its length the store has.
+        model = model or "unnamed"
         with connect(self.conninfo(ADMIN)) as admin, explained():
-            admin.execute("SELECT agent_memory.alter_tenant(%s, %s::integer)", [TENANT, dimensions])
+            try:
+                admin.execute(_SET_EMBEDDER, [TENANT, dimensions, model, replace])
+            except errors.ObjectNotInPrerequisiteState as error:
+                raise Error(
+                    str(error.diag.message_primary),
+                    "Open the store with that model, or embed it all anew with "
+                    "LocalServer(path).use_embedder(embed, model, replace=True).",
+                    error.sqlstate,
+                ) from None
             fill_embeddings(admin, TENANT, embed, model)
 
     def close(self) -> None:
