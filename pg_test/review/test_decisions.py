@@ -12,7 +12,7 @@ def revisions(team, *memories):
 
 
 def unapprove(team, earlier):
-    values = earlier.held_because, earlier.reviewed, earlier.expires_at
+    values = earlier.held_because, earlier.reviewed, False, earlier.expires_at
     return team.review("unapprove", earlier.id, *values)
 
 
@@ -83,4 +83,4 @@ def test_unapprove_leaves_nothing_trusted_on_its_strength(team):
     with raises("55000", "derived"):
         unapprove(team, memory)
     with raises("42501"):
-        team.audit("unapprove", memory.id, None, False, None)
+        team.audit("unapprove", memory.id, None, False, False, None)

@@ -11,7 +11,7 @@ $$;
 
 -- A revision is the id of the last log entry that changed the memory, or its own id if none has.
 CREATE FUNCTION agent_memory.last_changes(ids uuid[], tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, revision uuid, state text, forgotten boolean, action text, actor text, at timestamptz)
+RETURNS TABLE (id uuid, revision uuid, state text, forgotten boolean, pinned boolean, action text, actor text, at timestamptz)
 LANGUAGE plpgsql STABLE ROWS 50 SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -21,10 +21,10 @@ BEGIN
         SELECT named.id, coalesce(e.id, named.id),
                coalesce(m.state, (SELECT 'quarantined' FROM agent_memory.quarantine_mark q
                                   WHERE q.tenant_id = t AND q.id = named.id), 'gone'),
-               coalesce((SELECT r.forgotten FROM agent_memory.memory_row r WHERE r.tenant_id = t AND r.id = named.id), false),
-               e.action, e.actor, e.at
+               r.forgotten IS TRUE, r.pinned IS TRUE, e.action, e.actor, e.at
         FROM unnest(agent_memory._checked_ids(ids)) named (id)
         LEFT JOIN LATERAL (SELECT m.state FROM agent_memory.memories m WHERE m.id = named.id OFFSET 0) m ON true
+        LEFT JOIN LATERAL (SELECT * FROM agent_memory.memory_row r WHERE r.tenant_id = t AND r.id = named.id OFFSET 0) r ON true
         LEFT JOIN LATERAL (
             -- OFFSET 0 keeps the planner from walking the whole log backwards.
             SELECT * FROM (SELECT * FROM agent_memory.write_event e
@@ -59,9 +59,9 @@ BEGIN
 END
 $$;
 
--- Takes the three values that approve replaced.
+-- Takes the four values that approve replaced.
 CREATE FUNCTION agent_memory.unapprove(
-    id uuid, held_because text, reviewed boolean, expires_at timestamptz, tenant text DEFAULT NULL)
+    id uuid, held_because text, reviewed boolean, pinned boolean, expires_at timestamptz, tenant text DEFAULT NULL)
 RETURNS agent_memory.memory LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 #variable_conflict use_variable
@@ -97,7 +97,7 @@ BEGIN
     END IF;
     UPDATE agent_memory.memory_row m
     SET trusted = m.trusted AND held_because IS NULL, held_because = coalesce(held_because, m.held_because),
-        reviewed = m.reviewed AND reviewed IS TRUE, expires_at = expires_at
+        reviewed = m.reviewed AND reviewed IS TRUE, pinned = pinned IS TRUE, expires_at = expires_at
     WHERE m.tenant_id = t AND m.id = id;
     PERFORM agent_memory._log(t, 'unapprove', named);
     PERFORM agent_memory._settle_keys(t, named);

@@ -74,7 +74,8 @@ def act(connection: Connection, request: Request) -> Notice:
         raise Error(f'The page has no action "{request.action}"', sqlstate="22023")
     if not request.seen:
         return Notice(failure="Select a memory first.")
-    if conflict := _lock_unchanged(connection, request.seen):
+    to_remove = request.action in ("quarantine", "erase")
+    if conflict := _lock_unchanged(connection, request.seen, to_remove=to_remove):
         return conflict
 
     changes = queries.last_changes(connection, request.seen)
@@ -104,10 +105,10 @@ def undo(connection: Connection, steps: Undo) -> Notice:
     return notice
 
 
-def _lock_unchanged(connection: Connection, seen: Seen) -> Notice | None:
+def _lock_unchanged(connection: Connection, seen: Seen, to_remove: bool = False) -> Notice | None:
     """Locks the memories, and objects if any has changed since it was seen."""
-    function = "lock_unchanged(%s::uuid[], %s::uuid[])"
-    changed = [row.id for row in call(connection, function, list(seen), list(seen.values()))]
+    function = "lock_unchanged(%s::uuid[], %s::uuid[], to_remove => %s)"
+    changed = [id for (id,) in call(connection, function, [*seen], [*seen.values()], to_remove)]
     if not changed:
         return None
     content = {row.id: row.content for row in queries.by_id(connection, changed)}
@@ -152,10 +153,13 @@ def _lifetime(fields: dict[str, str]) -> tuple[str | None, bool]:
 
 
 def _approve(connection: Connection, ids: list[UUID], fields: dict[str, str]) -> Notice:
-    earlier = queries.by_id(connection, ids)
+    changes = queries.last_changes(connection, ids)
+    unapprove = "unapprove(%s::uuid, %s, %s, %s, %s::timestamptz)"
+    calls = [
+        (unapprove, row.id, row.held_because, row.reviewed, changes[row.id].pinned, row.expires_at)
+        for row in queries.by_id(connection, ids)
+    ]
     call(connection, "approve(%s::uuid[], %s::interval, %s)", ids, *_lifetime(fields))
-    unapprove = "unapprove(%s::uuid, %s, %s, %s::timestamptz)"
-    calls = [(unapprove, row.id, row.held_because, row.reviewed, row.expires_at) for row in earlier]
     notice = Notice([Line("Approved {}.", ids)], _undo(connection, ids, calls))
     _say_states(connection, notice, "Agents still do not see {}: STATE.", ids, "trusted")
     return notice

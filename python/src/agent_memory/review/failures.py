@@ -3,14 +3,8 @@
 from http import HTTPStatus
 
 from agent_memory.errors import Error
-from agent_memory.review.transaction import LOCK_WAIT_SECONDS
 
 _MALFORMED = HTTPStatus.BAD_REQUEST, "An id or a date in this address is incomplete or mistyped."
-_BUSY = (
-    HTTPStatus.CONFLICT,
-    f"Somebody else's transaction has had these memories locked for {LOCK_WAIT_SECONDS} seconds."
-    " Try again once it has ended.",
-)
 # By SQLSTATE, or else by its class. Where there are no words, the server's own are plain enough.
 _MEANINGS: dict[str, tuple[HTTPStatus, str | None]] = {
     "42501": (
@@ -24,7 +18,10 @@ _MEANINGS: dict[str, tuple[HTTPStatus, str | None]] = {
     "22008": _MALFORMED,
     "22": (HTTPStatus.BAD_REQUEST, None),
     "54": (HTTPStatus.BAD_REQUEST, None),
-    "55P03": _BUSY,
+    "55P03": (
+        HTTPStatus.CONFLICT,
+        "Another transaction has these memories locked. Try again later.",
+    ),
     "55": (HTTPStatus.CONFLICT, None),
     "40": (HTTPStatus.CONFLICT, "Somebody else was changing the same memories. Try again."),
     "": (HTTPStatus.SERVICE_UNAVAILABLE, "The database does not answer. Try again in a moment."),

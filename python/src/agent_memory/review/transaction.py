@@ -8,11 +8,11 @@ from psycopg.types.string import TextLoader
 
 from agent_memory.database import Connection
 
-LOCK_WAIT_SECONDS = 2
-
-_SETTINGS = f"""
-    SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; SET LOCAL timezone = 'UTC';
-    SET LOCAL datestyle = 'ISO'"""
+# A removal ends an agent's transaction that outstays its grace, so a lock gets longer than that.
+_SETTINGS = """
+    SET LOCAL timezone = 'UTC'; SET LOCAL datestyle = 'ISO';
+    SELECT set_config('lock_timeout', (date_part('epoch', grace) + 2) || 's', true)
+    FROM CAST(current_setting('agent_memory.agent_grace') AS interval) grace"""
 
 
 @contextmanager
