@@ -1,6 +1,7 @@
 """`agent-memory mcp` as a child process, driven by the SDK's client."""
 
 import asyncio
+import os
 import re
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult, ErrorData
 
+from agent_memory import onnx
 from harness import wait_until
 from tests.client_helpers import COMMAND, DIMENSIONS, IMPORT_PATH, stored
 
@@ -28,6 +30,7 @@ def talk(db, reviewer):
             command=COMMAND[0],
             args=[*COMMAND[1:], "mcp", "--tenant", "acme", *options],
             env=IMPORT_PATH
+            | {name: value for name, value in os.environ.items() if name.startswith("HF_")}
             | {"AGENT_MEMORY_DSN": db.conninfo(db.role("agent")), "AGENT_MEMORY_SUBJECT": "ada"},
         )
 
@@ -198,6 +201,16 @@ def test_a_cancelled_call_stores_nothing(db, talk, reviewer):
 
     talk(script)
     assert stored(reviewer, "content") == [("Tea",)]
+
+
+def test_a_tenant_that_names_the_local_model_is_searched_by_meaning(db, talk):
+    db.admin.call("alter_tenant", "acme", dimensions=onnx.DIMENSIONS, model=onnx.MODEL)
+
+    async def script(call):
+        await call("remember", content="Peanuts make my throat swell")
+        assert "Peanuts" in await call("recall", query="food allergies")
+
+    talk(script, user=lambda question: YES)
 
 
 def test_an_embedders_error_has_its_cause(talk):

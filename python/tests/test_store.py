@@ -253,6 +253,15 @@ def test_index_config_is_taken_and_given_as_by_langgraphs_stores(open_store):
     assert keys(store.search(ADA, query="coffee")) == ["drink"]
 
 
+def test_another_models_vectors_are_refused(db, open_store):
+    db.admin.call("alter_tenant", "acme", model="ours")
+    open_store(embed=embed, model="ours").put(ADA, "k", {"n": 1})
+    other = open_store(embed=embed, model="theirs")
+    for use in lambda: other.put(ADA, "k", {"n": 2}), lambda: other.search(ADA, query="tea"):
+        with pytest.raises(Error, match="theirs"):
+            use()
+
+
 def test_thousands_of_calls_at_once_are_merged(open_store, reviewer):
     store = open_store()
 

@@ -48,14 +48,14 @@ class Embedding:
     __slots__ = ("packed",)
 
     def __init__(self, values: Sequence[float]) -> None:
-        size = len(values)
         numbers = values.tolist() if hasattr(values, "tolist") else values
-        # The binary form of an array has each element's length before it.
-        fields: list[float] = [8] * (2 * size)
-        fields[1::2] = numbers
         try:
+            size = len(numbers)
+            # The binary form of an array has each element's length before it.
+            fields: list[float] = [8] * (2 * size)
+            fields[1::2] = numbers
             self.packed = _layout(size).pack(1, 0, _FLOAT8.oid, size, 1, *fields)
-        except struct.error:
+        except (struct.error, TypeError):
             raise Error("an embedding must be a flat list of numbers") from None
 
 

@@ -53,7 +53,10 @@ class Embedder:
         vectors = {text: self._recent.get(text) for text in texts}
         if missing := [text for text, vector in vectors.items() if vector is None]:
             function = self._method("embed_documents") if self._is_langchain else self._embed
-            made = list(await self._call(function, missing, missing))
+            made = await self._call(function, missing, missing)
+            if not isinstance(made, Iterable):
+                raise Error(f"embed gave a {type(made).__name__}, not a list of vectors")
+            made = list(made)
             if len(made) != len(missing):
                 raise Error(f"embed gave {len(made)} vectors for {len(missing)} texts")
             vectors.update(zip(missing, made, strict=True))

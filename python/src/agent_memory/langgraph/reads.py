@@ -20,7 +20,7 @@ _LIST = (
     f"{_SELECT}.list(ids => %s::uuid[], key => %s, key_prefix => %s, filter => %s::jsonb,"
     f" k => %s::integer, before => %s::uuid, {CONTEXT})"
 )
-_RECALL = f"{_SELECT}.recall(%s, %s, k => %s::integer, filter => %s::jsonb, {CONTEXT})"
+_RECALL = f"{_SELECT}.recall(%s, %s, k => %s::integer, filter => %s::jsonb, model => %s, {CONTEXT})"
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Reader:
     tenant: str
     session: str | None
     place: Place
+    model: str | None
 
     def get(self, key: str) -> Item | None:
         found = self._named(key, self._list(key=self.place.stored_key(key)))
@@ -49,7 +50,7 @@ class Reader:
         k, narrowed = end, not self.place.is_root
         while True:
             asked = conditions | own if narrowed else conditions
-            rows = self._rows(_RECALL, query, vector, k, _json(asked))
+            rows = self._rows(_RECALL, query, vector, k, _json(asked), self.model)
             items = [item for row in rows if row.searchable and (item := self.place.item(row))]
             if len(items) >= end or len(rows) < k or narrowed:
                 return items[op.offset : end]

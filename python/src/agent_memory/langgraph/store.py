@@ -24,6 +24,7 @@ from langgraph.store.base import (
 from langgraph.store.base.embed import AEmbeddingsFunc, EmbeddingsFunc, ensure_embeddings
 
 from agent_memory.database import Connection, Pool
+from agent_memory.embedder import model_name
 from agent_memory.errors import Error, Held, HeldForReview
 from agent_memory.langgraph import outcomes
 from agent_memory.langgraph.layout import SUBJECT, Namespace, Place, Template
@@ -48,6 +49,7 @@ class Store(BaseStore):
         on_held: Called in place of raising `HeldForReview`; inside a tool, before raising it.
         pool_size: The most connections to open.
         index: `embed` and `fields` as LangGraph's own stores take them.
+        model: The embedding model's name, which the tenant may check. By default, `embed`'s own.
     """
 
     supports_ttl = True
@@ -67,6 +69,7 @@ class Store(BaseStore):
         on_held: Callable[[HeldForReview], object] | None = None,
         pool_size: int = 4,
         index: IndexConfig | None = None,
+        model: str | None = None,
     ) -> None:
         if index:
             if embed is not None or fields is not None:
@@ -77,6 +80,7 @@ class Store(BaseStore):
         self.source = source
         self.source_ref: str | None = None
         self.embeddings = None if embed is None else ensure_embeddings(embed)
+        self.model = model or model_name(embed) or model_name(self.embeddings)
         self.index_config: IndexConfig | None = None
         if self.embeddings:
             chosen: IndexConfig = {"embed": self.embeddings, "fields": list(fields or ["$"])}
@@ -203,7 +207,7 @@ class Store(BaseStore):
 
         def read(position: int, connection: Connection) -> Result:
             op, place = plan.reads[position]
-            reader = Reader(connection, self.tenant, plan.session, place)
+            reader = Reader(connection, self.tenant, plan.session, place, self.model)
             if isinstance(op, GetOp):
                 return reader.get(op.key)
             if isinstance(op, ListNamespacesOp):
@@ -214,7 +218,8 @@ class Store(BaseStore):
             return reader.newest(op)
 
         def apply(writes: list[Write], connection: Connection) -> list[Held]:
-            writer = Writer(connection, self.tenant, plan.session, self.source, self.source_ref)
+            origin = self.source, self.source_ref, self.model
+            writer = Writer(connection, self.tenant, plan.session, *origin)
             return writer.apply(writes)
 
         # As in LangGraph's own stores, a batch's reads do not see its writes.

@@ -15,7 +15,7 @@ from agent_memory.langgraph.layout import Namespace, Place, content
 
 _REMEMBER = (
     "SELECT id, held_because FROM agent_memory.remember(%s, %s, %s, %s, key => %s,"
-    f" metadata => %s::jsonb, ttl => %s::interval, {CONTEXT})"
+    f" metadata => %s::jsonb, ttl => %s::interval, model => %s, {CONTEXT})"
 )
 _FORGET = f"SELECT agent_memory.forget(%s::uuid, %s, {CONTEXT})"
 # Two batches that wrote the same keys in different orders would deadlock.
@@ -70,6 +70,7 @@ class Writer:
     session: str | None
     source: str
     source_ref: str | None
+    model: str | None
 
     def apply(self, writes: Sequence[Write]) -> list[Held]:
         """Applies one subject's writes, all or none, and gives those that are held."""
@@ -86,7 +87,7 @@ class Writer:
             self.connection.execute(_FORGET, (None, key, *context))
         else:
             memory = write.content, self.source, self.source_ref, write.embedding
-            arguments = *memory, key, write.metadata, write.ttl, *context
+            arguments = *memory, key, write.metadata, write.ttl, self.model, *context
             [(memory_id, because)] = self.connection.execute(_REMEMBER, arguments, binary=True)
             if because:
                 return Held(memory_id, write.place.namespace, write.op.key, because)
