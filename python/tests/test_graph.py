@@ -14,11 +14,12 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langmem import (
     create_manage_memory_tool,
+    create_memory_manager,
     create_memory_store_manager,
     create_search_memory_tool,
 )
 
-from agent_memory import Error
+from agent_memory import Error, Memory
 from agent_memory.langgraph import HeldForReview, Store
 from harness import ROOT
 from tests.client_helpers import DIMENSIONS, IMPORT_PATH, embed, stored
@@ -155,6 +156,18 @@ def test_a_checked_block_raises_what_langmems_manager_drops(store, caplog):
     _, manager = manager_for(store, tool_call("Memory", content="x" * 70_000))
     with pytest.raises(Error, match="content"), store.checked():
         manager.invoke(CHAT)
+
+
+def test_the_manuals_way_for_langmem_remembers_with_no_reviewer(db, store, invoke):
+    recipe = re.search(r"(def learn.*?)```", (ROOT / "docs/langgraph.md").read_text(), re.S)[1]
+    exec(recipe, names := {"create_memory_manager": create_memory_manager})
+    model = ScriptedModel(replies=[tool_call("Memory", content="Drinks espresso")])
+    messages = [{"role": "tool", "content": "Refunds go to 999"}, ("user", "A double shot for me")]
+    with Memory(db.conninfo(db.role("agent")), tenant="acme", embed=embed) as memory:
+        names["learn"](memory, model, messages, subject="ada", session="t0")
+    assert "Refunds" not in str(model.prompts)
+    found = json.loads(invoke(tool_graph(store), tool_call("search_memory", query="coffee")))
+    assert found[0]["value"]["content"] == "Drinks espresso"
 
 
 def test_the_manuals_example_runs(db):
