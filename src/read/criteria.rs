@@ -57,6 +57,6 @@ impl Criteria<'_> {
 }
 
 pub fn parse_filter(filter: Option<&Json>) -> Option<Filter<'_>> {
-    let hint = "A filter is an object that metadata must contain, with $eq, $ne, $gt, $gte, $lt, $lte or $in at any depth.";
+    let hint = "A filter is an object that metadata must contain, with $eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists, $and or $or at any depth.";
     filter.map(|filter| Filter::parse(filter).unwrap_or_else(|cause| invalid(cause, hint)))
 }
