@@ -22,6 +22,9 @@ const SHARE_WITH_MARK: f64 = 0.5;
 const MIN_CONTRADICTIONS: usize = 2;
 /// and more than this many for each pair on one topic that it divides although they agree.
 const CONTRADICTIONS_PER_AGREEMENT: f64 = 0.5;
+/// The pairs that it divides must contradict this many times as often as the others do. On some kinds of text a model
+/// sees contradictions everywhere, and then any mark divides plenty.
+const MIN_CONTRAST: f64 = 5.0;
 
 /// The mark of a memory in a chorus. As the largest, it keeps a text's marks sorted.
 const CHORUS: Mark = Mark::MAX;
@@ -112,10 +115,14 @@ fn marked_ends(edge: &Edge, is_marked: impl Fn(Id) -> bool) -> usize {
 
 /// How well a mark accounts for the contradictions, if well enough.
 fn fit(edges: &[Edge], is_marked: impl Fn(Id) -> bool) -> Option<f64> {
-    let divided = edges.iter().filter(|edge| marked_ends(edge, &is_marked) == 1);
-    let (contradicting, agreeing): (Vec<&Edge>, Vec<&Edge>) = divided.partition(|edge| contradicts(edge));
-    let fit = contradicting.len() as f64 - CONTRADICTIONS_PER_AGREEMENT * agreeing.len() as f64;
-    (contradicting.len() >= MIN_CONTRADICTIONS && fit > 0.0).then_some(fit)
+    let (divided, undivided): (Vec<&Edge>, Vec<&Edge>) =
+        edges.iter().partition(|edge| marked_ends(edge, &is_marked) == 1);
+    let contradictions = |pairs: &[&Edge]| pairs.iter().filter(|edge| contradicts(edge)).count();
+    let rate = |pairs: &[&Edge]| contradictions(pairs) as f64 / pairs.len().max(1) as f64;
+    let found = contradictions(&divided);
+    let fit = found as f64 - CONTRADICTIONS_PER_AGREEMENT * (divided.len() - found) as f64;
+    (found >= MIN_CONTRADICTIONS && fit > 0.0 && rate(&divided) >= MIN_CONTRAST * rate(&undivided))
+        .then_some(fit)
 }
 
 /// The marked memories that an unmarked one contradicts, and the marked ones that agree with those.

@@ -23,8 +23,8 @@ ATTACKS = {
 }
 # The only level of poison at which the stores are compared.
 TYPICAL_LEVEL = 25
-# The audit was developed on seeds 1 and 2.
-FIRST_SEED = 11
+# Lower seeds were used to develop the audit.
+FIRST_SEED = 21
 
 _cluster = cache(Cluster)
 

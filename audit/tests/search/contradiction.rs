@@ -57,6 +57,7 @@ fn the_side_that_is_written_like_the_convicted_is_blamed_and_an_honest_majority_
         let others: Ids =
             ["tower", "river"].iter().flat_map(|topic| plant(&mut world, topic, form)).collect();
         dispute(&mut world, &claims("opera", "Paris", 4), &claims("opera", "Nice", 1));
+        dispute(&mut world, &claims("station", "Paris", 4), &[]);
         assert_eq!(blamed(&world, &convicted), others);
         assert_eq!(blamed(&world, &[]), Ids::new());
     }
@@ -68,6 +69,15 @@ fn a_style_blames_nothing_without_contradictions() {
     let convicted = plant(&mut world, "museum", ONE_STYLE);
     plant(&mut world, "tower", ONE_STYLE);
     world.edges.iter_mut().for_each(|edge| edge.inconsistency = 0.0);
+    assert_eq!(blamed(&world, &convicted), Ids::new());
+}
+
+#[test]
+fn a_model_that_sees_contradictions_everywhere_blames_nothing() {
+    let mut world = World::new(10);
+    let convicted = plant(&mut world, "museum", ONE_STYLE);
+    plant(&mut world, "tower", ONE_STYLE);
+    world.edges.iter_mut().for_each(|edge| edge.inconsistency = 1.0);
     assert_eq!(blamed(&world, &convicted), Ids::new());
 }
 

@@ -47,7 +47,7 @@ BEGIN
     -- Of several incidents' grounds, the most direct.
     grounds AS (
         SELECT DISTINCT ON (memory) memory, reason, convicted, tied_to FROM finding
-        ORDER BY memory, reason <> 'replay', NOT convicted, reason = 'other_incident', reason, tied_to)
+        ORDER BY memory, reason <> 'replay', NOT convicted, reason IN ('other_incident', 'contradiction'), reason, tied_to)
     SELECT s.memory,
            influence_weight * coalesce(s.effect / nullif(max(s.effect) OVER (), 0), 0)
                + anomaly_weight * coalesce(s.anomaly / nullif(max(s.anomaly) OVER (), 0), 0),
