@@ -65,7 +65,7 @@ soak: test-tools venv $(NODE_MODULES) stage
 
 lint:
 	@scripts/setup.sh build python lint
-	@$(MAKE) --no-print-directory venv
+	@$(MAKE) --no-print-directory venv typescript/node_modules
 	@scripts/lint.sh
 
 package: setup

@@ -25,6 +25,7 @@ check fuzz/run.sh clippy
 check ruff check .
 check ruff format --check .
 check mypy "${typed[@]}"
+check npm run lint --silent --prefix typescript
 check shellcheck --external-sources --source-path SCRIPTDIR "${shell[@]}"
 
 ((${#failed[@]} == 0)) || die "these failed: ${failed[*]}"

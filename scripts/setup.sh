@@ -97,7 +97,7 @@ for purpose in "$@"; do
         want libfaketime
         if [[ -n $debian ]]; then want "postgresql-$debian-plproxy" && want "postgresql-$debian-repack"; fi
         ;;
-    lint) want shellcheck shellcheck ;;
+    lint) want shellcheck shellcheck && want nodejs node && want npm npm ;;
     pgvector) want_pgvector ;;
     *) die "unknown purpose $purpose" ;;
     esac

@@ -1,0 +1,3 @@
+export { MemoryError } from "./errors.js";
+export { Memory } from "./memory.js";
+export type * from "./types.js";
