@@ -8,7 +8,8 @@ from functools import cache
 
 import psycopg
 
-from model.rules import DENIED, NEVER, Caller, Refused, Store
+from model.memory import DENIED, NEVER, Caller, Refused
+from model.rules import Store
 from rules.callers import DAY
 
 # Few and alike, so that calls collide.
@@ -21,6 +22,7 @@ ROLES = [
     ("agent", "agent"),
     ("agent", None),
     ("sandbox", "sandbox"),
+    ("self_service", "self_service"),
     ("reviewer", "reviewer"),
     ("reviewer", "agent"),
     ("auditor", "reviewer"),
@@ -97,9 +99,13 @@ class Episode:
         arguments["tenant"] = self.tenant
         if needs is None:
             arguments |= {"subject": self.caller.subject, "session": self.caller.session}
+        elif self.caller.access == "self_service" and "self_service" in needs:
+            arguments["subject"] = self.caller.subject
         query = statement(function, tuple(arguments))
         try:
             if not self.caller.access or (needs and self.caller.access not in needs):
+                raise Refused(DENIED)
+            if self.caller[1:3] == ("self_service", None) and function != "set_context":
                 raise Refused(DENIED)
             expected = predict()
         except Refused as refusal:
@@ -133,11 +139,13 @@ class Episode:
         )
 
     def settle(self, prediction, row):
-        new, twins = prediction
+        new, twins, later = prediction
         twin = next((twin for twin in twins if twin.id == row.id), None)
         assert twin or not twins, f"{row} should have repeated {twins[0].id}"
         assert twin or not self.store.find([row.id]), f"{row} should have been new"
         new.id = row.id
         self.trace.append(("gave", row.id, row.held_because))
-        self.assert_same([row], [self.store.settle(new, twin)])
+        self.assert_same([row], [self.store.settle(new, twin, later)])
+        self.outcomes["late"] += bool(later and not twin)
+        self.outcomes[new.kind] += new.trusted
         self.outcomes["repeat" if twin else row.held_because] += 1

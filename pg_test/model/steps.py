@@ -1,17 +1,24 @@
 """The random steps. Each makes one call or a few, and checks the outcome against the model."""
 
+import json
 import math
 from collections import Counter
 from contextlib import suppress
+from datetime import UTC, datetime
+
+from psycopg.types.json import Jsonb
 
 from harness import raises
 from model.episode import KEYS, ROLES, SUBJECTS, WORDS, Episode
-from model.rules import Refused
-from rules.callers import DAY, ids, let_pass
+from model.memory import Refused
+from model.rules import DOMAIN
+from rules.callers import DAY, ids, let_age
 
-WRITERS = ("agent", "agent", "sandbox", "reviewer")
-EVERYONE = ("agent", "sandbox", "reviewer", "auditor")
+WRITERS = ("agent", "agent", "sandbox", "self_service", "reviewer")
+EVERYONE = ("agent", "sandbox", "self_service", "reviewer", "auditor")
 REVIEWER = ("reviewer",)
+DECIDERS = ("reviewer", "self_service")
+PASTED = "pasted " * 600
 AUDITORS = ("reviewer", "auditor")
 SOURCES = ["user_message"] * 14 + ["web_page"] * 3 + ["tool_output"] * 2 + ["operator", "rumour"]
 FILTERS = [
@@ -29,6 +36,13 @@ class Steps(Episode):
     def own(self, memory):
         return memory.subject in (self.caller.subject, None)
 
+    def decides(self, memory):
+        return self.caller.access != "self_service" or self.own(memory)
+
+    def some_subject(self):
+        own = self.caller.access == "self_service" and self.caller.subject
+        return own or self.random.choice(SUBJECTS)
+
     def vector(self):
         return [self.random.choice([-3.0, -1.0, 1.0, 2.0, 5.0]) for _ in range(3)]
 
@@ -42,16 +56,59 @@ class Steps(Episode):
             "key": self.maybe(0.4, KEYS),
             "metadata": self.maybe(0.2, [{"n": 1}, {"n": 2}]),
             "ttl": self.maybe(0.4, [1, 2, 5, 10, 30, 30, 90, 400]),
+            "occurred_at": self.maybe(0.1, [datetime.now(UTC) - 3650 * DAY]),
             "derived_from": self.some_ids(self.own) if self.random.random() < 0.3 else None,
         }
         if old := self.maybe(0.2, self.store.of(self.caller.subject)[-10:] or [None]):
             arguments |= {name: getattr(old, name) for name in ("content", "source", "key")}
             arguments |= {"metadata": old.metadata, "derived_from": sorted(old.derived_from)}
+        self.write(arguments)
+
+    def write(self, arguments):
         given = {name: value for name, value in arguments.items() if value is not None}
         prediction, (row,) = self.attempt(
             "remember", lambda: self.store.remember(self.caller, **given), **given
         )
         self.settle(prediction, row)
+
+    def own_turn(self, memory):
+        return memory.kind == "turn" and (memory.subject, memory.session) == self.caller[2:]
+
+    def chat(self):
+        """A transcript, which may repeat earlier ones. Then perhaps facts, or a forget."""
+        texts = [*WORDS, *WORDS, f"oak {DOMAIN}", PASTED]
+        count, has_tool = self.random.randint(1, 3), self.random.random() < 0.15
+        said = [(self.maybe(0.7, range(1, 40)), self.random.choice(texts)) for _ in range(count)]
+        messages = [{"role": "user", "content": text, "id": id and str(id)} for id, text in said]
+        messages.insert(1, {"role": "tool" if has_tool else "assistant", "content": "elm"})
+        self.trace.append(said)
+        new, rows = self.attempt(
+            "remember_messages",
+            lambda: self.store.new_messages(self.caller, said),
+            messages=Jsonb(messages),
+        )
+        if has_tool or any(text == PASTED for _, text in said):
+            self.store.observe(self.caller)
+        for (id, text), row in zip(new, rows, strict=True):
+            how = {"pasted": True} if text == PASTED else {"kind": "turn"}
+            turn = self.store.remember(
+                self.caller, text, "user_message", source_ref=id and str(id), **how
+            )
+            self.settle(turn, row)
+        for step in self.random.choices(
+            [self.extract] * 5 + [self.forget], k=self.random.randint(0, 3)
+        ):
+            with suppress(Refused), self.connection.transaction():
+                step()
+
+    def extract(self):
+        parents = [self.some_id(self.own_turn)]
+        if self.random.random() < 0.3:
+            parents.append(self.some_id(lambda memory: self.own(memory) and memory.kind))
+        content = self.random.choice([*WORDS, *WORDS, f"oak {DOMAIN}"])
+        clock = self.maybe(0.1, [5, 300])
+        fact = {"content": content, "source": "extracted", "derived_from": parents, "ttl": clock}
+        self.write(fact | {"key": self.maybe(0.7, KEYS)})
 
     def record(self, rows):
         self.shown[self.tenant] += [(row.id, *self.caller[2:], self.caller.role) for row in rows]
@@ -86,8 +143,11 @@ class Steps(Episode):
         k = self.random.choice([2, 1000])
         before = self.maybe(0.2, self.store.memories or [None])
         arguments = {"ids": named, "key": key, "key_prefix": prefix, "before": before and before.id}
+        also = self.maybe(0.3, [{"versions": True}, {"versions": True}, {"forgotten": True}]) or {}
+        days = self.maybe(0.1, [3, 40])
+        arguments |= also | {"expires_before": days and datetime.now(UTC) + (days + 0.5) * DAY}
         visible, rows = self.attempt(
-            "list", lambda: self.store.readable(self.caller), k=k, **arguments
+            "list", lambda: self.store.readable(self.caller, **also), k=k, **arguments
         )
         self.record(rows)
         earlier = set(self.store.memories[: self.store.memories.index(before) if before else None])
@@ -95,6 +155,7 @@ class Steps(Episode):
             m
             for m in reversed(visible)
             if m in earlier
+            and (not days or m.expires <= self.store.now + days)
             and m.id in (named or [m.id])
             and key in (None, m.key)
             and (m.key or "").startswith(prefix or "")
@@ -107,6 +168,8 @@ class Steps(Episode):
 
     def forget(self):
         target = self.maybe(0.3, [{"key": key} for key in KEYS]) or {"id": self.some_id(self.own)}
+        if self.random.random() < 0.3:
+            target["asked_in"] = self.some_id(self.own_turn)
         hidden, rows = self.attempt(
             "forget", lambda: self.store.forget(self.caller, **target), **target
         )
@@ -116,11 +179,32 @@ class Steps(Episode):
         return self.maybe(0.3, [{"ttl": 1}, {"ttl": 20}, {"permanent": True}]) or {}
 
     def approve(self):
-        named, clock = self.some_ids(lambda memory: not memory.trusted), self.clock()
+        named, clock = (
+            self.some_ids(
+                lambda memory: self.decides(memory) and (memory.key or not memory.trusted)
+            ),
+            self.clock(),
+        )
         approved, rows = self.attempt(
-            "approve", lambda: self.store.approve(named, **clock), REVIEWER, ids=named, **clock
+            "approve",
+            lambda: self.store.approve(self.caller, named, **clock),
+            DECIDERS,
+            ids=named,
+            **clock,
         )
         self.assert_same(rows, approved)
+
+    def pin(self):
+        current = [m for m in self.store.versions if self.decides(m) and self.store.live(m)]
+        named = [m.id for m in current if m.subject and m.source != "operator"][-2:]
+        pinned, rows = self.attempt(
+            "approve",
+            lambda: self.store.approve(self.caller, named, permanent=True),
+            DECIDERS,
+            ids=named,
+            permanent=True,
+        )
+        self.assert_same(rows, pinned)
 
     def share(self):
         id, clock = self.some_id(), self.clock()
@@ -137,28 +221,48 @@ class Steps(Episode):
         self.assert_same(rows, blocked)
 
     def restore(self):
-        named = self.some_ids(lambda memory: memory.forgotten or self.store.blocked(memory))
+        named = self.some_ids(lambda m: self.decides(m) and (m.forgotten or self.store.blocked(m)))
         freed, rows = self.attempt(
-            "restore", lambda: self.store.restore(named), REVIEWER, ids=named
+            "restore", lambda: self.store.restore(self.caller, named), DECIDERS, ids=named
         )
         self.assert_same(rows, freed)
 
     def erase(self):
-        named = self.some_ids()
-        erased, (row,) = self.attempt("erase", lambda: self.store.erase(named), REVIEWER, ids=named)
+        named = self.some_ids(self.decides)
+        erased, (row,) = self.attempt(
+            "erase", lambda: self.store.erase(self.caller, named), DECIDERS, ids=named
+        )
         assert row.memories + row.shared_copies == erased
 
     def erase_subject(self):
-        subject = self.random.choice(SUBJECTS)
+        subject = self.some_subject()
+        self.caller = self.caller._replace(subject=subject)
         counts, (row,) = self.attempt(
-            "erase_subject", lambda: self.store.erase_subject(subject), REVIEWER, subject=subject
+            "erase_subject",
+            lambda: self.store.erase_subject(self.caller, subject),
+            DECIDERS,
+            subject=subject,
         )
-        assert (row.memories, row.shared_copies) == counts
+        assert (row.memories, row.shared_copies, row.kept == 0) == counts
+        if row.kept:
+            return
         self.shown[self.tenant] = [
             (id, None, None, role) if to == subject else (id, to, session, role)
             for id, to, session, role in self.shown[self.tenant]
         ]
         assert not any(subject in line for line in self.export()), "rule 10"
+
+    def export_subject(self):
+        subject = self.some_subject()
+        self.caller = self.caller._replace(subject=subject)
+        _, rows = self.attempt("export_subject", lambda: None, DECIDERS, subject=subject)
+        records = [json.loads(row.line) for row in rows]
+        own = [memory for memory in self.store.of(subject) if self.store.on_file(memory)]
+        if self.caller.access == "self_service":
+            own = [m for m in own if not self.store.blocked(m) and not self.store.expired(m)]
+            assert not any("why" in row.line for row in rows), "a reviewer's reason"
+        assert [r["id"] for r in records if r["kind"] == "memory"] == [str(m.id) for m in own]
+        assert {record.get("subject", subject) for record in records} <= {subject}
 
     def report_incident(self):
         recalled = [m for m in self.store.find(self.some_ids(self.own)) if self.store.on_file(m)]
@@ -178,7 +282,13 @@ class Steps(Episode):
 
     def review_queue(self):
         _, rows = self.attempt("review_queue", lambda: None, AUDITORS, k=1000)
-        self.assert_same(rows, [m for m in self.on_file() if self.store.state(m) == "held"])
+        # A domain is flagged, and a trusted memory with a flag waits too, unless it is a turn.
+        states = {memory: self.store.state(memory) for memory in self.on_file()}
+        flagged = [m for m in states if DOMAIN in m.content and not m.reviewed and m.kind != "turn"]
+        waiting = [
+            m for m in states if states[m] == "held" or (states[m] == "trusted" and m in flagged)
+        ]
+        self.assert_same(rows, waiting)
 
     def lineage(self):
         id = self.some_id()
@@ -210,6 +320,10 @@ class Steps(Episode):
             )
         self.assert_same(rows, self.on_file())
         assert {r.id: r.state for r in rows} == {m.id: self.store.state(m) for m in self.on_file()}
+        outdated = {row.id: row.outdated for row in rows}
+        for turn in [memory for memory in self.on_file() if memory.kind == "turn"]:
+            assert self.store.outdated(turn) in (None, outdated[turn.id]), turn
+            self.outcomes["outdated"] += outdated[turn.id]
         assert set(logged) - set(ids(self.store.unknown)) == set(ids(self.store.memories))
 
     def transaction(self):
@@ -218,7 +332,7 @@ class Steps(Episode):
         if self.caller.access in AUDITORS:
             steps += [self.approve, self.share, self.quarantine, self.restore, self.erase]
         else:
-            steps += [self.forget, self.observe, self.change_the_context]
+            steps += [self.forget, self.observe, self.chat, self.change_the_context]
         undo_all, lost = self.store.savepoint(), self.random.random() < 0.3
         with self.connection.transaction(force_rollback=lost):
             self.attempt("set_context", lambda: None)
@@ -250,12 +364,17 @@ class Steps(Episode):
     def wait(self):
         days = self.random.choice([1, 1, 2, 4, 10, 25])
         self.trace.append(("days pass", days))
-        let_pass(self.db, days * DAY)
+        let_age(self.db, days * DAY)
         for store in self.stores.values():
             store.now += days
 
     def reap(self):
         assert self.admin("reap") == [(sum(store.reap() for store in self.stores.values()),)]
+        (counted,) = self.db.admin.rows(
+            "SELECT * FROM agent_memory.metrics WHERE tenant = %s", self.tenant
+        )
+        for state, memories in Counter(map(self.store.state, self.on_file())).items():
+            assert getattr(counted, state) == memories, state
 
     def check_the_index(self):
         assert self.admin("verify_index", self.tenant) == []
@@ -319,17 +438,20 @@ class Steps(Episode):
 # How often each step is taken, and who usually takes it.
 WEIGHTS = {
     Steps.remember: (300, WRITERS),
+    Steps.chat: (70, ("agent",)),
+    Steps.export_subject: (3, DECIDERS),
     Steps.recall: (170, EVERYONE),
     Steps.list: (150, EVERYONE),
     Steps.observe: (6, ("agent", "sandbox")),
-    Steps.forget: (35, ("agent",)),
+    Steps.forget: (35, ("agent", "self_service")),
     Steps.transaction: (25, WRITERS),
-    Steps.approve: (40, REVIEWER),
+    Steps.approve: (45, DECIDERS),
+    Steps.pin: (10, DECIDERS),
     Steps.share: (12, REVIEWER),
     Steps.quarantine: (25, REVIEWER),
-    Steps.restore: (35, REVIEWER),
-    Steps.erase: (10, REVIEWER),
-    Steps.erase_subject: (2, REVIEWER),
+    Steps.restore: (40, DECIDERS),
+    Steps.erase: (10, DECIDERS),
+    Steps.erase_subject: (2, DECIDERS),
     Steps.report_incident: (4, REVIEWER),
     Steps.close_incident: (4, REVIEWER),
     Steps.review_queue: (5, AUDITORS),

@@ -9,10 +9,8 @@ import psycopg
 import pytest
 
 from harness import soak
-from model.rules import DENIED, UNKNOWN, WRONG_STATE
+from model.memory import DENIED, UNKNOWN, WRONG_STATE
 from rules.callers import Tenant, ids
-
-DEADLOCK = "40P01"
 
 
 def act_as_agent(agent, chance, recent):
@@ -48,8 +46,8 @@ def act_as_admin(admin, chance, recent):
 @pytest.mark.soak
 @pytest.mark.parametrize("reviewers", [0, 2])
 def test_the_rules_hold_after_a_free_for_all(db, reviewers):
-    # A reviewer's call locks whole families of memories, so it can deadlock. Agents' calls cannot.
-    expected = [DENIED, UNKNOWN, WRONG_STATE, DEADLOCK] if reviewers else []
+    # No call may deadlock.
+    expected = [DENIED, UNKNOWN, WRONG_STATE] if reviewers else []
     db.superuser.execute(f"ALTER DATABASE {db.name} SET deadlock_timeout = '20ms'")
     tenant = Tenant(db, dimensions=3)
     recent = tenant.agent.fill(1)

@@ -16,7 +16,7 @@ from model.steps import Steps
 
 STEPS_IN_AN_EPISODE = 500
 REASONS = ["sandbox", "untrusted_source", "observed_session", "untrusted_parent"]
-REASONS += ["quarantined_text", "operator_key"]
+REASONS += ["quarantined_text", "operator_key", "pasted", "pinned_key", "unsupported_value"]
 
 
 @pytest.mark.soak
@@ -34,4 +34,5 @@ def test_the_server_and_the_model_agree(db):
             break
         db.superuser.execute("VACUUM")
     print(calls.total(), dict(calls), dict(outcomes))
-    assert outcomes.keys() == {"repeat", None, *REASONS}, "the run missed a kind of write"
+    kinds = {"repeat", "turn", "fact", "late", "outdated", None, *REASONS}
+    assert (+outcomes).keys() == kinds, "the run missed a kind of write"

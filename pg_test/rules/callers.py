@@ -3,6 +3,8 @@
 from datetime import timedelta
 from functools import cached_property
 
+from psycopg.types.json import Jsonb
+
 DAY = timedelta(days=1)
 
 
@@ -35,6 +37,14 @@ class Caller:
     def remember(self, content, source="user_message", **named):
         (memory,) = self.call("remember", content, source, **named)
         return memory
+
+    def say(self, *messages, **named):
+        """Sends a transcript, in which a bare text is the user's."""
+        shaped = [{"role": "user", "content": m} if isinstance(m, str) else m for m in messages]
+        return self.call("remember_messages", Jsonb(shaped), **named)
+
+    def extract(self, content, *parents, **named):
+        return self.remember(content, "extracted", derived_from=ids(parents), **named)
 
     def fill(self, count, text="note", source="user_message"):
         """Writes `text 1` to `text count` in one statement."""
@@ -82,6 +92,10 @@ class Tenant:
         return self.login("sandbox", subject="alice")
 
     @cached_property
+    def user(self):
+        return self.login("self_service", subject="alice")
+
+    @cached_property
     def reviewer(self):
         return self.login("reviewer")
 
@@ -108,6 +122,19 @@ def let_pass(db, time):
             "WHERE expires_at IS NOT NULL",
             [time],
         )
+
+
+def let_age(db, time):
+    """As `let_pass`, and all that is stored becomes that much older. Ids and the index do not."""
+    let_pass(db, time)
+    db.superuser.execute(
+        "UPDATE agent_memory.memory_row SET created_at = created_at - %(time)s, "
+        "said_at = said_at - %(time)s, forgotten_at = forgotten_at - %(time)s",
+        {"time": time},
+    )
+    db.superuser.execute(
+        "UPDATE agent_memory.known_message SET expires_at = expires_at - %s", [time]
+    )
 
 
 def count(db, table="memory_row"):

@@ -226,7 +226,7 @@ def test_an_updated_catalog_equals_a_fresh_one(old):
     with with_new_library(old) as cluster:
         updated, fresh = update_in_place(old, cluster), cluster.create_database()
         fresh.superuser.execute(OWN_OBJECTS)
-        # The user's view over recall keeps the old signature alive, as a function of the user's own.
+        # The user's view over recall keeps the old signature, as the user's own function.
         (forwarder,) = catalog(updated) ^ catalog(fresh)
         assert forwarder.startswith('function ("agent_memory._recall_')
 

@@ -62,7 +62,6 @@ pub struct Version {
     trusted: bool,
     live: bool,
     blocked: bool,
-    kind: Kind,
     pub has_same_content: bool,
     /// The same as the write in all but perhaps its trust.
     is_twin: bool,
@@ -187,7 +186,15 @@ impl History {
     pub fn settle_outdated(&self, write: &Write, id: Id) {
         static SETTLE: Statement =
             Statement::new("SELECT agent_memory._settle_outdated($1, ARRAY[$2])", &[spi::BIGINT, spi::UUID]);
-        if self.versions.iter().any(|version| version.kind == Kind::Fact || write.kind == Kind::Fact) {
+        let has_facts = || {
+            let key = values![write.tenant.id, write.subject(), write.key];
+            Table::read(c"memory_row")
+                .scan(c"memory_row_fact_key", &Snapshot::moving())
+                .seek(&key)
+                .previous()
+                .is_some()
+        };
+        if !self.versions.is_empty() && has_facts() {
             SETTLE.run(&values![write.tenant.id, id]);
         }
     }
@@ -210,7 +217,6 @@ impl Version {
             trusted: row.get(c"trusted"),
             live: is_live(row),
             blocked: row.get(c"blocked"),
-            kind: Kind::of(row),
             has_same_content,
             is_twin,
             has_same_writer: text(c"written_by").as_deref() == Some(&context.role_name)

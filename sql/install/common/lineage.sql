@@ -79,7 +79,7 @@ BEGIN
     -- Blocking what has expired would make it readable again, as evidence, but only if the reaper is late.
     changed := ARRAY(
         SELECT m.id FROM agent_memory._rows(t, family) m
-        WHERE m.id = ANY (covered) AND NOT (m.evidence OR agent_memory._unexpired(m.expires_at)));
+        WHERE NOT (m.evidence OR agent_memory._unexpired(m.expires_at)));
     IF changed <> '{}' THEN
         PERFORM agent_memory._delete_memories(t, changed, 'expire');
     END IF;

@@ -73,6 +73,7 @@ CREATE INDEX memory_row_quarantined ON agent_memory.memory_row
     WHERE quarantined;
 CREATE INDEX memory_row_expiry ON agent_memory.memory_row (tenant_id, expires_at)
     WHERE expires_at IS NOT NULL AND NOT evidence;
+CREATE INDEX memory_row_fact_key ON agent_memory.memory_row (tenant_id, subject, key) WHERE key IS NOT NULL AND kind = 'fact';
 CREATE INDEX memory_row_operator_key ON agent_memory.memory_row (tenant_id, subject, key)
     WHERE key IS NOT NULL AND source = 'operator' AND NOT hidden;
 
