@@ -56,10 +56,11 @@ impl Snapshot {
         }))))
     }
 
-    /// For `dirty`: the open transaction that is writing the row just read.
+    /// The open transaction that is writing the row just read. Only `dirty` reports one.
     pub fn writer(&self) -> Option<Writer> {
+        let Kind::Special(snapshot) = self.0 else { return None };
         // SAFETY: the pointer is valid until `drop`.
-        let (inserting, changing) = unsafe { ((*self.pointer()).xmin, (*self.pointer()).xmax) };
+        let (inserting, changing) = unsafe { ((*snapshot).xmin, (*snapshot).xmax) };
         [inserting, changing].into_iter().find(|xid| *xid != pg_sys::InvalidTransactionId).map(Writer)
     }
 
