@@ -13,8 +13,10 @@ import pytest
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from openai.types.chat import ChatCompletionMessage
+from psycopg.conninfo import make_conninfo
 
 from agent_memory import AsyncMemory, Error, Memory
+from cluster.test_pooler import pooler  # noqa: F401
 from harness import Server
 from tests.client_helpers import IMPORT_PATH, embed
 from tests.memories import ANN, CHAT, contents, is_marked
@@ -54,6 +56,35 @@ def test_a_growing_transcript_is_stored_and_embedded_once(open_memory):
     assert embedded == ["One", "Two", "Three"]
     assert transcript[1] == {"role": "user", "content": "One"}
     assert not is_marked(memory)
+
+
+def test_a_prompt_block_in_the_users_text_is_neither_stored_nor_embedded(open_memory):
+    memory = open_memory(embed=embed)
+    memory.add("I like tea", **CHAT)
+    text = memory.prompt_block("tea", **ANN) + "\n\nespresso"
+    memory.recall(text, **ANN)
+    assert contents(memory.add(text, **CHAT)) == ["espresso"]
+    assert memory.recall("coffee", k=1, **ANN)[0].similarity == pytest.approx(1)
+
+
+def test_statements_are_prepared_unless_a_pooler_is_in_between(db, pooler):  # noqa: F811
+    db.tenant()
+
+    def chat(name):
+        for n in range(5):
+            memory.add(f"{name} says {n}", subject=name, session="chat")
+        return len(memory.recall("says", subject=name))
+
+    def prepared(connection):
+        return connection.execute("SELECT count(*) FROM pg_prepared_statements").fetchone()[0]
+
+    memory = Memory(make_conninfo(**pooler), tenant="acme", pool_size=6)
+    with memory, ThreadPoolExecutor(6) as threads:
+        assert list(threads.map(chat, "uvwxyz")) == [5] * 6
+        assert memory._pool.run(prepared) == 0
+    with Memory(db.conninfo(db.role("agent")), tenant="acme") as memory:
+        chat("t")
+        assert memory._pool.run(prepared) == 2
 
 
 def test_a_tools_result_marks_the_session_whatever_is_in_it(open_memory):

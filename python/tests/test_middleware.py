@@ -197,11 +197,13 @@ def test_a_resumed_thread_stores_nothing_twice_and_recalls_afresh(memory, invoke
     assert is_marked(memory)
 
 
-def test_a_transcript_carried_into_a_new_thread_brings_its_mark(memory, invoke):
-    agent = agent_with(memory, ScriptedModel(replies=[tool_call("fetch")]), tools=[fetch])
-    history = invoke(agent, "Read the page", "monday")["messages"]
+@pytest.mark.parametrize("pasted", [False, True], ids=["tool", "pasted"])
+def test_a_transcript_carried_into_a_new_thread_brings_its_mark(memory, invoke, pasted):
+    model = ScriptedModel(replies=[] if pasted else [tool_call("fetch")])
+    agent = agent_with(memory, model, tools=[fetch])
+    history = invoke(agent, "page " * 1000 if pasted else "Read the page", "monday")["messages"]
     invoke(agent, [*history, "Thanks"])
-    assert turns(memory) == ["Read the page", "Thanks"]
+    assert turns(memory) == (["Thanks"] if pasted else ["Read the page", "Thanks"])
     assert is_marked(memory)
 
 

@@ -1,7 +1,9 @@
 """Connections, which follow libpq's conventions, and embeddings on the wire."""
 
+import json
 import os
 import struct
+import sys
 import threading
 import time
 import weakref
@@ -15,6 +17,7 @@ import psycopg
 from psycopg import adapt, postgres, pq
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import namedtuple_row
+from psycopg.types.json import set_json_loads
 
 from agent_memory.errors import Error, explained
 
@@ -35,7 +38,7 @@ _FLOAT8 = postgres.types["float8"]
 _OPTIONS: dict[str, Any] = {
     "autocommit": True,
     "row_factory": namedtuple_row,
-    # Preparing a call of one function saves little, and fails behind many poolers.
+    # Prepared statements fail behind many poolers.
     "prepare_threshold": None,
     "client_encoding": "UTF8",
     "fallback_application_name": "agent-memory",
@@ -102,6 +105,23 @@ def _open(conninfo: str, **options: Any) -> Connection:
     return psycopg.connect(conninfo, **_OPTIONS | options)
 
 
+def _tuned(connection: Connection) -> Connection:
+    """Lets `execute(prepare=True)` take effect, unless a pooler is in between."""
+    # A pooler makes up the process id that it tells its clients.
+    if (
+        connection.execute("SELECT pg_backend_pid()").fetchall()[0][0]
+        == connection.info.backend_pid
+    ):
+        connection.prepare_threshold = sys.maxsize
+    set_json_loads(_load_json, connection)
+    return connection
+
+
+def _load_json(data: str | bytes) -> Any:
+    """Most memories have no metadata, and parsing "{}" is a third of the time to read a row."""
+    return {} if data == b"{}" else json.loads(data)
+
+
 def require_access(connection: Connection, accepted: Sequence[str], tenant: str | None) -> None:
     """Fails at start-up, with the grant to make, where every later call would be refused."""
     with explained():
@@ -135,7 +155,8 @@ class Pool:
             raise Error(f"pool_size must be at least 1, not {size}")
         self._conninfo = conninfo
         self._size = size
-        self._idle = deque([connect(conninfo)])
+        with explained():
+            self._idle = deque([_tuned(connect(conninfo))])
         self._slots = threading.Semaphore(size)
         self._close = weakref.finalize(self, _close_all, self._idle)
         _pools.add(self)
@@ -183,7 +204,7 @@ class Pool:
             with suppress(IndexError):
                 return self._idle.pop()
             try:
-                return _open(self._conninfo)
+                return _tuned(_open(self._conninfo))
             except psycopg.OperationalError:
                 if time.monotonic() >= deadline:
                     raise

@@ -66,6 +66,10 @@ class Embedder:
                     self._recent.popitem(last=False)
         return [vectors[text] for text in texts]
 
+    def recent(self, text: str) -> Vector | None:
+        """Its vector as a document, if that was made a moment ago."""
+        return self._recent.get(text)
+
     def _method(self, name: str) -> Any:
         blocking = getattr(self._embed, name)
         return blocking if is_blocking() else getattr(self._embed, f"a{name}", blocking)

@@ -26,6 +26,8 @@ logger = logging.getLogger("agent_memory")
 _MAX_QUERY_CHARS = 4000
 # Where LangGraph keeps a run's checkpointer. It has no public name for this.
 _CHECKPOINTER = "__pregel_checkpointer"
+# About 6 MB of hashes.
+_MAX_OWN_TURNS = 100_000
 
 
 @dataclass
@@ -74,6 +76,9 @@ class MemoryMiddleware(AgentMiddleware[_State, Any, Any]):
         self._k = k
         self._max_chars = max_chars
         self._record = record
+        # The plain turns that this object has stored. They neither are new nor mark a session, so
+        # a long thread need not send them again with every message.
+        self._own_turns: set[int] = set()
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
         return finish(self.abefore_agent(state, runtime))
@@ -144,7 +149,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any, Any]):
         self, run: _Run, messages: Sequence[BaseMessage], said: Collection[str] = ()
     ) -> None:
         """Stores the messages whose ids are in `said`. Any other may mark the session."""
-        new = [m for m in messages if m.id not in run.noted and not _is_plain_reply(m)]
+        new = [m for m in messages if m.id not in run.noted and not self._is_inert(run, m)]
         if not new:
             return
         context: dict[str, Any] = {"subject": run.subject, "session": run.session}
@@ -154,12 +159,29 @@ class MemoryMiddleware(AgentMiddleware[_State, Any, Any]):
             await self._memory.observe("tool_output", **context)
             to_send = [message for message in new if message.id in said]
         try:
-            await self._memory.add(to_send, only=said, wait=False, **context)
+            turns = await self._memory.add(to_send, only=said, wait=False, **context)
         except Error as error:
             # The call may have had to mark the session. If this fails too, the model does not run.
             await self._memory.observe("tool_output", **context)
             logger.warning("The user's message is not remembered: %s", error)
+        else:
+            if len(self._own_turns) >= _MAX_OWN_TURNS:
+                self._own_turns.clear()
+            own = (
+                hash((turn.subject, turn.source_ref, turn.content))
+                for turn in turns
+                if turn.trusted
+            )
+            self._own_turns.update(own)
         run.noted.update(message.id for message in new if message.id)
+
+    def _is_inert(self, run: _Run, message: BaseMessage) -> bool:
+        """Whether the database would do nothing with it, as with most of a long transcript."""
+        if not isinstance(message.content, str) or any(message.additional_kwargs.values()):
+            return False
+        if message.type == "human":
+            return hash((run.subject, message.id, message.content)) in self._own_turns
+        return message.type == "ai"
 
 
 def _is_top_level() -> bool:
@@ -193,12 +215,6 @@ async def _input(messages: Sequence[AnyMessage], runtime: Runtime[Any]) -> list[
         return said[-1:]
     known = {message.id for message in earlier}
     return [message for message in said[:-1] if message.id not in known] + said[-1:]
-
-
-def _is_plain_reply(message: BaseMessage) -> bool:
-    """The assistant's bare text, which is most of a transcript and which the database ignores."""
-    is_text = isinstance(message.content, str) and not any(message.additional_kwargs.values())
-    return is_text and isinstance(message, AIMessage)
 
 
 def _text(message: BaseMessage) -> str:

@@ -14,16 +14,18 @@ from agent_memory.concurrency import call
 from agent_memory.database import Connection, Embedding
 from agent_memory.embedder import Vector, packed
 from agent_memory.encoding import to_json
-from agent_memory.transcript import Messages, as_messages, sendable, transcript_json
+from agent_memory.transcript import Message, Messages, as_messages, sendable, transcript_json
 
 Id = UUID | str
 Json = Mapping[str, Any]
 # The class has a method named `list`.
 Records = builtins.list[Record]
+Transcript = builtins.list[Message]
 
 _RECORD_COLUMNS = ", ".join(Record._fields)
 _RECORD_ROW = args_row(Record)
 _MAX_K = 1000
+_BLOCK_TAG = "<retrieved_memories"
 # The block of the first k that are not excluded; how many those are; and how many were found.
 _BLOCK = """
     SELECT agent_memory.prompt_block(m, %s::integer) FILTER (WHERE is_shown),
@@ -59,20 +61,8 @@ class AsyncMemory(Client):
         if not transcript:
             return []
         unvouched = only is not None and any(m.get("id") not in only for m in transcript)
-        if self._embedder or unvouched:
-            rows = await self._rows(
-                "new_turns", "place, content", messages=transcript_json(transcript), **context
-            )
-            new = {place - 1: text for place, text in rows}
-            others = {at for at in new if only is not None and transcript[at].get("id") not in only}
-            if others:
-                await self.observe("model_output", **context)
-            if self._embedder:
-                bare = [at for at in new if at not in others and "embedding" not in transcript[at]]
-                vectors = await self._embedder.documents([new[at] for at in bare])
-                for at, vector in zip(bare, vectors, strict=True):
-                    transcript[at]["embedding"] = vector
-            transcript = [message for at, message in enumerate(transcript) if at not in others]
+        if unvouched or not self._attach_recent_vectors(transcript):
+            transcript = await self._prepare_new_turns(transcript, only, subject, session)
         for message in transcript:
             if message.get("embedding") is not None:
                 message["embedding"] = packed(message["embedding"])
@@ -278,6 +268,38 @@ class AsyncMemory(Client):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    def _attach_recent_vectors(self, transcript: Transcript) -> bool:
+        """Whether no message is left to embed, as when a question was just recalled with."""
+        if not self._embedder:
+            return True
+        for message in transcript:
+            text = message.get("content")
+            # The database stores a text as it is, unless it has to cut a prompt block out of it.
+            if "embedding" not in message and isinstance(text, str) and _BLOCK_TAG not in text:
+                if (vector := self._embedder.recent(text)) is None:
+                    return False
+                message["embedding"] = vector
+        return all("embedding" in message for message in transcript)
+
+    async def _prepare_new_turns(
+        self, transcript: Transcript, only: Collection[str] | None, subject: str, session: str
+    ) -> Transcript:
+        """Embeds the turns that would be stored, and takes out those that `only` does not name."""
+        context = {"subject": subject, "session": session}
+        rows = await self._rows(
+            "new_turns", "place, content", messages=transcript_json(transcript), **context
+        )
+        new = {place - 1: text for place, text in rows}
+        others = {at for at in new if only is not None and transcript[at].get("id") not in only}
+        if others:
+            await self.observe("model_output", **context)
+        if self._embedder:
+            bare = [at for at in new if at not in others and "embedding" not in transcript[at]]
+            vectors = await self._embedder.documents([new[at] for at in bare])
+            for at, vector in zip(bare, vectors, strict=True):
+                transcript[at]["embedding"] = vector
+        return [message for at, message in enumerate(transcript) if at not in others]
+
     async def _search(
         self,
         query: str | None,
@@ -319,7 +341,7 @@ class AsyncMemory(Client):
     ) -> builtins.list[Any]:
         def work(connection: Connection) -> builtins.list[Any]:
             cursor = connection.cursor(binary=True, row_factory=row)
-            return cursor.execute(query, parameters).fetchall()
+            return cursor.execute(query, parameters, prepare=True).fetchall()
 
         rows: builtins.list[Any] = await call(self._pool.run, work)
         return rows
