@@ -1,12 +1,12 @@
-"""make bench-client: B=store or B=queue runs one part."""
+"""make bench-client: B=turn, B=store or B=queue runs one part."""
 
 import argparse
 
-from bench.client import queue, store
+from bench.client import queue, store, turn
 from bench.speed.cluster import SETTINGS
 from harness import Cluster
 
-PARTS = {"store": store.run, "queue": queue.run}
+PARTS = {"turn": turn.run, "store": store.run, "queue": queue.run}
 
 parser = argparse.ArgumentParser(prog="bench.client", description=__doc__)
 parser.add_argument("part", nargs="?", choices=PARTS)
