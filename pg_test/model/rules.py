@@ -326,16 +326,16 @@ class Store:
         return [m for m in derived + turns if m not in named], history
 
     def hide(self, memories, history):
-        act = frozenset([object()])
+        call = object()
         fit = {m for m in memories if m.subject and m.source != "operator"}
         fit = {m for m in fit if not m.deleted and not self.expired(m)}
         new = {memory for memory in fit if not memory.forgotten}
         history = {memory for memory in history if not memory.hidden_by}
         if new or history:
             for memory in fit - new:
-                memory.hidden_by |= act
+                memory.hidden_by |= {(call, memory.subject)}
             for memory in new | (history - fit):
-                memory.hidden_by = act
+                memory.hidden_by = frozenset([(call, memory.subject)])
             for memory in new:
                 memory.forgotten_on = self.now
         return len(new)

@@ -43,12 +43,17 @@ BEGIN
 END
 $$;
 
--- Forgets these memories as one act, but none of an operator's, and takes `history` out of what list shows of a key.
+-- One erase may reach several subjects, and restoring for one of them must leave the others alone.
+CREATE FUNCTION agent_memory._act(call_id uuid, subject text)
+RETURNS uuid LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$ SELECT encode(substring(sha256(convert_to(call_id || subject, 'UTF8')) FOR 16), 'hex')::uuid $$;
+
+-- Forgets these memories as one act for each subject, but none of an operator's, and takes `history` out of what list shows of a key.
 -- Gives the number that it hid.
 CREATE FUNCTION agent_memory._hide(t bigint, ids uuid[], history uuid[] DEFAULT '{}', detail jsonb DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    act uuid := agent_memory._new_id();
+    call_id uuid := agent_memory._new_id();
     newly_hidden uuid[];
 BEGIN
     SELECT array_agg(DISTINCT m.id), coalesce(array_agg(DISTINCT m.id) FILTER (WHERE NOT m.forgotten), '{}')
@@ -61,9 +66,11 @@ BEGIN
     -- One that is forgotten already joins this act too, so that undoing only the other does not bring it back.
     UPDATE agent_memory.memory_row m SET
         forgotten = true, forgotten_at = coalesce(m.forgotten_at, statement_timestamp()),
-        forgotten_by = CASE WHEN m.forgotten THEN coalesce(m.forgotten_by, ARRAY[m.id]) END || act
+        forgotten_by = CASE WHEN m.forgotten THEN coalesce(m.forgotten_by, ARRAY[m.id]) END
+            || agent_memory._act(call_id, m.subject)
     WHERE m.tenant_id = t AND m.id = ANY (ids);
-    UPDATE agent_memory.memory_row m SET forgotten_by = ARRAY[act] WHERE m.tenant_id = t AND m.id = ANY (history) AND NOT m.forgotten;
+    UPDATE agent_memory.memory_row m SET forgotten_by = ARRAY[agent_memory._act(call_id, m.subject)]
+    WHERE m.tenant_id = t AND m.id = ANY (history) AND NOT m.forgotten;
     PERFORM agent_memory._log(t, 'forget', newly_hidden, detail, agent_memory._acting_session());
     PERFORM agent_memory._reindex(t, newly_hidden);
     RETURN cardinality(newly_hidden);
