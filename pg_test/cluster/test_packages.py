@@ -4,13 +4,20 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from harness import ROOT, Cluster, Server, soak
-from harness.server import private_directory
+from harness.server import private_directory, unprivileged
+
+SHOW_LIBRARIES = """
+from agent_memory.local import LocalServer
+with LocalServer("memory"), open("memory/data/postmaster.pid") as pid:
+    print(*{line.split()[-1] for line in open(f"/proc/{int(next(pid))}/maps") if ".so" in line})
+"""
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +64,43 @@ def test_deb(packages, root, server):
     assert f"postgresql-{server.major}, libc6" in depends
     subprocess.run(["dpkg-deb", "--extract", deb, root / "server"], check=True)
     assert_readme_example_runs(server)
+
+
+def ordinary_users_python():
+    """Root's own Python may lie where nobody else can reach it."""
+    for python in Path(sys.executable).resolve(), "/usr/bin/python3":
+        recent = ["env", python, "-c", "import sys; sys.exit(sys.version_info < (3, 11))"]
+        if not subprocess.run(recent, cwd="/", capture_output=True, **unprivileged()).returncode:
+            return python
+    pytest.skip("an ordinary user has no Python 3.11")
+
+
+def test_wheel(packages, root):
+    """The README's first example remembers across two processes, with only the wheel at hand."""
+    if "/usr/lib/postgresql/" not in str(Server.staged().bindir):
+        pytest.skip("only a server from apt is carried in a wheel")
+    (wheel,) = packages.glob("*.whl")
+    python = root / "venv/bin/python"
+    subprocess.run(
+        [ordinary_users_python(), "-m", "venv", "--without-pip", root / "venv"], check=True
+    )
+    install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", wheel]
+    subprocess.run(install, env=os.environ | {"PYTHONPATH": ""}, umask=0o022, check=True)
+
+    def run(script):
+        # With an empty PATH there is no Rust, and no PostgreSQL but the wheel's.
+        options = {"cwd": root, "env": {"PATH": ""}, "text": True, **unprivileged()}
+        return subprocess.check_output([python, "-c", script], **options)
+
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert "Oslo" not in run(example)
+    assert "I live in Oslo" in run(example)
+    assert not (root / "memory/data/postmaster.pid").exists()
+
+    loaded = run(SHOW_LIBRARIES).split()
+    assert any(path.endswith("/agent_memory.so") for path in loaded)
+    foreign = {Path(path).name for path in loaded if not path.startswith(str(root))}
+    assert all(re.match(r"ld-linux|lib(c|m|resolv|nss_\w+)\.so", name) for name in foreign), foreign
 
 
 @pytest.mark.soak
