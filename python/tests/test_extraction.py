@@ -4,7 +4,6 @@ import json
 import threading
 from datetime import timedelta
 
-import pytest
 from langchain_core.messages import AIMessage
 
 from harness import wait_until
@@ -116,29 +115,31 @@ def test_an_invented_value_is_held(open_memory):
 GOOD = answer(fact("Likes tea"))
 
 
-@pytest.mark.parametrize(
-    ("reply", "facts"),
-    [
-        (f"Sure!\n```json\n{GOOD}\n```\nAnything else? {{", ["Likes tea"]),
-        (f"<think>{answer(fact('A draft'))}</think>{GOOD}", ["Likes tea"]),
-        (AIMessage([{"type": "text", "text": GOOD}]), ["Likes tea"]),
-        (answer({"text": "Likes tea", "from": "M1", "key": 7, "lasting": "no"}), ["Likes tea"]),
-        (answer(fact("a\0b"), fact("\ud83d x"), fact("Likes tea")), ["Likes tea"]),
-        (answer(fact("A", "M2"), fact("B", "M1", "F1"), fact("..."), fact("x" * 5000), 1), []),
-        (answer({"text": "No source"}, {"from": ["M1"]}, forget=[1, {}, {"fact": []}]), []),
-        ('{"facts": "none", "forget": null}', []),
-        (GOOD[:-9], []),
-        ('{"facts":' * 20_000, []),
-        ("tea " * 100_000, []),
-        (None, []),
-        (lambda prompt: prompt, []),
-        (lambda prompt: 1 / 0, []),
-    ],
-    ids=lambda value: ascii(value)[:20],
-)
-def test_a_careless_or_failing_model_loses_no_turn(open_memory, reply, facts):
-    memory = open_memory(extract=reply if callable(reply) else lambda prompt: reply)
-    assert contents(memory.add("I like tea", **CHAT)) == ["I like tea", *facts]
+REPLIES_AND_FACTS = [
+    (f"Sure!\n```json\n{GOOD}\n```\nAnything else? {{", ["Likes tea"]),
+    (f"<think>{answer(fact('A draft'))}</think>{GOOD}", ["Likes tea"]),
+    (AIMessage([{"type": "text", "text": GOOD}]), ["Likes tea"]),
+    (answer({"text": "Likes tea", "from": "M1", "key": 7, "lasting": "no"}), ["Likes tea"]),
+    (answer(fact("a\0b"), fact("\ud83d x"), fact("Likes tea")), ["Likes tea"]),
+    (answer(fact("A", "M2"), fact("B", "M1", "F1"), fact("..."), fact("x" * 5000), 1), []),
+    (answer({"text": "No source"}, {"from": ["M1"]}, forget=[1, {}, {"fact": []}]), []),
+    ('{"facts": "none", "forget": null}', []),
+    (GOOD[:-9], []),
+    ('{"facts":' * 20_000, []),
+    ("tea " * 100_000, []),
+    (None, []),
+    (lambda prompt: prompt, []),
+    (lambda prompt: 1 / 0, []),
+]
+
+
+def test_a_careless_or_failing_model_loses_no_turn(open_memory):
+    model = []
+    memory = open_memory(extract=lambda prompt: model[-1](prompt))
+    for n, (reply, facts) in enumerate(REPLIES_AND_FACTS):
+        model.append(reply if callable(reply) else lambda prompt, reply=reply: reply)
+        added = memory.add("I like tea", subject=f"user{n}", session="chat")
+        assert contents(added) == ["I like tea", *facts], ascii(reply)[:80]
 
 
 def test_a_slow_model_holds_up_neither_the_chat_nor_other_subjects(open_memory, caplog):

@@ -194,25 +194,25 @@ def test_langchains_embeddings_work_and_name_their_model(db, open_memory):
             use()
 
 
-@pytest.mark.parametrize(
-    ("options", "use", "cause"),
-    [
-        ({}, lambda m: m.add([42], **CHAT), "cannot be a int"),
-        ({}, lambda m: m.add("x", subject="ann", session=None), "session"),
-        ({}, lambda m: m.forget("7", **ANN), 'uuid: "7"'),
-        ({}, lambda m: m.recall("x", k=10**12, **ANN), "out of range"),
-        ({}, lambda m: m.recall("x", filter={"a": {1}}, **ANN), "type set"),
-        ({"embed": embed}, lambda m: m.recall("\ud83d", **ANN), "surrogate"),
-        ({"embed": lambda texts: 1 / 0}, lambda m: m.add("x", **CHAT), "ZeroDivisionError"),
-        ({"embed": lambda texts: None}, lambda m: m.add("x", **CHAT), "NoneType"),
-        ({"embed": lambda texts: []}, lambda m: m.add("x", **CHAT), "0 vectors for 1 texts"),
-        ({"embed": lambda texts: [1.0]}, lambda m: m.recall("x", **ANN), "flat list"),
-        ({"embed": lambda texts: [[1.0]]}, lambda m: m.add("x", **CHAT), "32"),
-    ],
-)
-def test_bad_input_names_its_cause(open_memory, options, use, cause):
-    with pytest.raises(Error, match=cause):
-        use(open_memory(**options))
+BAD_INPUT = [
+    ({}, lambda m: m.add([42], **CHAT), "cannot be a int"),
+    ({}, lambda m: m.add("x", subject="ann", session=None), "session"),
+    ({}, lambda m: m.forget("7", **ANN), 'uuid: "7"'),
+    ({}, lambda m: m.recall("x", k=10**12, **ANN), "out of range"),
+    ({}, lambda m: m.recall("x", filter={"a": {1}}, **ANN), "type set"),
+    ({"embed": embed}, lambda m: m.recall("\ud83d", **ANN), "surrogate"),
+    ({"embed": lambda texts: 1 / 0}, lambda m: m.add("x", **CHAT), "ZeroDivisionError"),
+    ({"embed": lambda texts: None}, lambda m: m.add("x", **CHAT), "NoneType"),
+    ({"embed": lambda texts: []}, lambda m: m.add("x", **CHAT), "0 vectors for 1 texts"),
+    ({"embed": lambda texts: [1.0]}, lambda m: m.recall("x", **ANN), "flat list"),
+    ({"embed": lambda texts: [[1.0]]}, lambda m: m.add("x", **CHAT), "32"),
+]
+
+
+def test_bad_input_names_its_cause(open_memory):
+    for options, use, cause in BAD_INPUT:
+        with pytest.raises(Error, match=cause):
+            use(open_memory(**options))
 
 
 def test_users_stay_apart_in_threads(open_memory):

@@ -214,23 +214,23 @@ def test_uuids_times_and_models_are_stored_as_json_and_can_be_filtered_on(store)
     }
 
 
-@pytest.mark.parametrize(
-    ("use", "cause"),
-    [
-        (lambda store: store.put(ADA, "k", {"text": "cut \ud83d"}), r"surrogate, U\+D83D"),
-        (lambda store: store.put(ADA, "\ud83d", {"n": 1}), "surrogate"),
-        (lambda store: store.get(("memories", "\ud83d"), "k"), "surrogate"),
-        (lambda store: store.search(ADA, query="\ud83d"), "surrogate"),
-        (lambda store: store.search(ADA, filter={"a": "\ud83d"}), "surrogate"),
-        (lambda store: store.put(ADA, "k", {"text": "a\0b"}), "NUL"),
-        (lambda store: store.put(ADA, "k", {"n": float("nan")}), "JSON.*float"),
-        (lambda store: store.put(ADA, "k", {"file": b"x"}), "type bytes"),
-        (lambda store: store.put(ADA, "k", "text"), "must be a dict"),
-    ],
-)
-def test_what_cannot_be_stored_names_its_cause(store, use, cause):
-    with pytest.raises(Error, match=cause):
-        use(store)
+UNSTORABLE = [
+    (lambda store: store.put(ADA, "k", {"text": "cut \ud83d"}), r"surrogate, U\+D83D"),
+    (lambda store: store.put(ADA, "\ud83d", {"n": 1}), "surrogate"),
+    (lambda store: store.get(("memories", "\ud83d"), "k"), "surrogate"),
+    (lambda store: store.search(ADA, query="\ud83d"), "surrogate"),
+    (lambda store: store.search(ADA, filter={"a": "\ud83d"}), "surrogate"),
+    (lambda store: store.put(ADA, "k", {"text": "a\0b"}), "NUL"),
+    (lambda store: store.put(ADA, "k", {"n": float("nan")}), "JSON.*float"),
+    (lambda store: store.put(ADA, "k", {"file": b"x"}), "type bytes"),
+    (lambda store: store.put(ADA, "k", "text"), "must be a dict"),
+]
+
+
+def test_what_cannot_be_stored_names_its_cause(store):
+    for use, cause in UNSTORABLE:
+        with pytest.raises(Error, match=cause):
+            use(store)
 
 
 def test_logical_filters_compare_lists_as_a_whole(store):
