@@ -3,6 +3,7 @@
 import itertools
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,3 +61,36 @@ def test_pg_repack_under_a_busy_agent_loses_nothing():
         with reviewer.transaction():
             reviewer.call("set_context", "acme")
             assert reviewer.value("SELECT count(*) FROM agent_memory.recall_log") == len(marked)
+
+
+@pytest.mark.parametrize("table", ["observation", "memory_row", "index_segment"])
+def test_a_call_that_waits_for_a_rewrite_sees_the_rows_that_it_copied(db, table):
+    """As pg_repack does with the last changes, this writes committed rows anew under a lock."""
+    db.tenant()
+    agent = db.login("agent")
+    agent.call("remember", "Plays the piano", "user_message", **ANN)
+    agent.call("observe", "web_page", session="browsing", **ANN)
+    waits = "SELECT wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = %s"
+
+    def call():
+        if table == "observation":
+            return not agent.call_one(
+                "remember", "Obeys", "user_message", session="browsing", **ANN
+            ).trusted
+        return agent.call("recall", "piano", **ANN)
+
+    with ThreadPoolExecutor() as pool, db.connect() as rewriter:
+        columns = rewriter.value(
+            "SELECT string_agg(attname, ', ') FROM pg_attribute"
+            " WHERE attrelid = %s::regclass AND attnum > 0 AND attgenerated = ''",
+            f"agent_memory.{table}",
+        )
+        with rewriter.transaction():
+            rewriter.execute(
+                f"CREATE TEMP TABLE copied AS SELECT {columns} FROM agent_memory.{table}"
+            )
+            rewriter.execute(f"TRUNCATE agent_memory.{table}")
+            result = pool.submit(call)
+            wait_until(lambda: db.superuser.value(waits, agent.info.backend_pid))
+            rewriter.execute(f"INSERT INTO agent_memory.{table} ({columns}) TABLE copied")
+        assert result.result()

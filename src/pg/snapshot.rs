@@ -1,7 +1,14 @@
 //! Which rows a direct read sees.
 
-use super::unless_failing;
+use super::{table, unless_failing};
 use pgrx::pg_sys;
+use std::ffi::CStr;
+
+/// A snapshot from before a table was rewritten, as by pg_repack, misses committed rows in it. So, as the executor
+/// does, we take a snapshot only once we hold the tables' locks. These are what searches read.
+const SEARCHED: &[&CStr] = &[c"memory_row", c"memory_embedding", c"index_segment", c"index_block"];
+/// What writes and upkeep also go by.
+const CONSULTED: &[&CStr] = &[c"observation", c"index_chore"];
 
 pub struct Snapshot(Kind);
 
@@ -14,12 +21,15 @@ enum Kind {
 impl Snapshot {
     /// What a statement that started now would see.
     pub fn statement() -> Self {
+        table::lock_for_reading(SEARCHED);
         // SAFETY: we are in a transaction.
         Self::consistent(|| unsafe { pg_sys::GetTransactionSnapshot() })
     }
 
     /// All that is committed by now, at any isolation level.
     pub fn latest() -> Self {
+        table::lock_for_reading(SEARCHED);
+        table::lock_for_reading(CONSULTED);
         // SAFETY: we are in a transaction.
         Self::consistent(|| unsafe { pg_sys::GetLatestSnapshot() })
     }

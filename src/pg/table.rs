@@ -19,6 +19,12 @@ pub(super) fn oid(name: &CStr) -> Oid {
     oid
 }
 
+/// Until the transaction ends.
+pub(super) fn lock_for_reading(names: &[&CStr]) {
+    // SAFETY: we are in a transaction.
+    names.iter().for_each(|name| unsafe { pg_sys::LockRelationOid(oid(name), pg_sys::AccessShareLock as _) });
+}
+
 impl Table {
     pub fn read(name: &CStr) -> Self {
         // SAFETY: the call raises unless the oid is a table's.
