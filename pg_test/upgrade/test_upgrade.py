@@ -2,11 +2,12 @@
 
 import json
 import random
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import psycopg
 import pytest
+from psycopg.types.json import Jsonb
 
 from cluster.store import (
     ANN,
@@ -14,6 +15,7 @@ from cluster.store import (
     assert_index_sound,
     assert_reaper_runs,
     create_roles,
+    create_tenant,
     remember,
     wait_for_recall_log,
 )
@@ -85,15 +87,18 @@ def import_export(old, cluster):
     return db
 
 
-@pytest.fixture(scope="module", params=[update_in_place, restore_dump, import_export])
+WAYS = [update_in_place, restore_dump, import_export]
+
+
+def cluster_for(way, old):
+    return with_new_library(old) if way is update_in_place else Cluster(FAST_REAPER | NO_WORKERS)
+
+
+@pytest.fixture(scope="module", params=WAYS)
 def opened(request, old):
     """The store under this checkout's extension, and what it gave before any worker had run."""
     way = request.param
-    with (
-        with_new_library(old)
-        if way is update_in_place
-        else Cluster(FAST_REAPER | NO_WORKERS) as cluster
-    ):
+    with cluster_for(way, old) as cluster:
         db = way(old, cluster)
         at_once = SimpleNamespace(
             rows=release.rows(db, old.columns),
@@ -203,6 +208,52 @@ def test_an_admins_source_named_extracted_keeps_its_rules(opened):
     assert write("calm", tenant="globex") == ("untrusted_source", 30)
     with raises("22023", "ttl"):
         write("calm", tenant="globex", ttl="31 days")
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("named_in", ["acme", None], ids=["one tenant", "all tenants"])
+def test_the_new_rules_of_extracted_apply_only_where_no_admin_took_the_name(way, named_in):
+    with Cluster(server=release.released_server()) as released:
+        old = SimpleNamespace(db=released.create_database("store"))
+        create_roles(old.db)
+        for tenant in TENANTS:
+            create_tenant(old.db, tenant)
+        old.db.superuser.call("set_source", "extracted", tenant=named_in)
+        with cluster_for(way, old) as cluster:
+            bot = way(old, cluster).connect("bot")
+            held = {}
+            for tenant in TENANTS:
+                who = {"tenant": tenant, "subject": "ann", "session": "chat"}
+                turn = bot.call_one(
+                    "remember_messages", Jsonb([{"role": "user", "content": "Tea, please"}]), **who
+                )
+                fact = bot.call_one(
+                    "remember", "Likes tea", "extracted", derived_from=[turn.id], **who
+                )
+                held[tenant] = fact.held_because
+    assert held == {"acme": "untrusted_source", "globex": None if named_in else "untrusted_source"}
+
+
+def test_old_rows_work_with_the_new_calls(opened):
+    db = opened.db
+    differing = (
+        "SELECT count(*) FROM agent_memory.memory_row WHERE occurred_at IS DISTINCT FROM created_at"
+    )
+    assert db.superuser.value(differing) == 0
+    with db.connect("bot") as bot:
+        assert len(bot.call("list", key="city", versions=True, **ANN)) == 3
+        assert len(bot.call("list", until=datetime(2021, 1, 1, tzinfo=UTC), **ANN)) == 3
+        assert (
+            len(bot.call("recall", "Imported", until=datetime(2021, 1, 1, tzinfo=UTC), **ANN)) == 3
+        )
+    role = db.role("self_service")
+    db.superuser.execute(f"GRANT EXECUTE ON FUNCTION agent_memory.list TO {role}")
+    with db.connect(role) as settings_page, settings_page.transaction(force_rollback=True):
+        (forgotten,) = settings_page.call("list", forgotten=True, **ANN)
+        assert settings_page.call("restore", [forgotten.id], **ANN)
+        assert any(
+            str(forgotten.id) in row.line for row in settings_page.call("export_subject", "ann")
+        )
 
 
 def test_an_applications_own_objects_still_work(opened):
