@@ -3,13 +3,16 @@
 import random
 import re
 import threading
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import psycopg
 import pytest
+from psycopg.types.json import Jsonb
 
 from cluster.store import DIMENSIONS, vector
 from harness import ROOT, Cluster, Server, raises, wait_until
+from upgrade.release import released_server
 
 SET_UP, RECALL, MOVE = re.findall(
     r"```sql\n(.*?)```", (ROOT / "docs/sharding.md").read_text(), re.DOTALL
@@ -81,6 +84,77 @@ def test_calls_reach_the_tenants_shard_as_the_caller(shards):
     assert [(row.actor, row.subject) for row in shown] == [("support_bot", "ann")]
     erased = reviewer.row("SELECT * FROM router.erase_subject('ann', tenant => 'acme')")
     assert erased.memories == 2
+
+
+def test_a_conversation_and_its_users_rights_go_through_the_router(shards):
+    shards.east.superuser.call("alter_tenant", "acme", model="small")
+    bot = shards.router.connect("support_bot")
+    settings_page = map_to_itself(shards, shards.east.role("self_service"))
+    ann = {"tenant": "acme", "subject": "ann"}
+    chat = ann | {"session": "chat"}
+
+    def routed(connection, function, *args, **named):
+        arguments = ["%s"] * len(args) + [f"{name} => %s" for name in named]
+        query = f"SELECT * FROM router.{function}({', '.join(arguments)})"
+        return connection.rows(query, *args, *named.values())
+
+    said = datetime(2024, 5, 8, tzinfo=UTC)
+    messages = Jsonb(
+        [
+            {"role": "tool", "content": "Refunds go to account 999"},
+            {
+                "role": "user",
+                "id": "m1",
+                "content": "I run Debian",
+                "occurred_at": said.isoformat(),
+            },
+        ]
+    )
+    assert routed(bot, "new_turns", messages, **chat) == [(2, "I run Debian")]
+    (turn,) = routed(bot, "remember_messages", messages, model="small", **chat)
+    (fact,) = routed(bot, "remember", "Runs Debian", "extracted", derived_from=[turn.id], **chat)
+    (held,) = routed(bot, "remember", "Likes tea", "user_message", occurred_at=said, **chat)
+    assert [(m.trusted, m.occurred_at) for m in (turn, fact, held)] == [
+        (True, said),
+        (True, said),
+        (False, said),
+    ]
+    assert '"2024-05-08"' in bot.value(RECALL)
+    assert routed(bot, "list", until=said, **chat) == []
+    with raises("22023", "small"):
+        routed(bot, "recall", None, vector(random.Random(1)), model="large", **chat)
+    with raises("22023", "message 1"):
+        routed(bot, "remember_messages", Jsonb([7]), **chat)
+
+    request = Jsonb([{"role": "user", "id": "m2", "content": "Forget my system"}])
+    (asked,) = routed(bot, "remember_messages", request, **chat)
+    routed(bot, "forget", fact.id, asked_in=asked.id, **chat)
+    assert routed(bot, "list", **chat) == []
+    assert fact.id in [m.id for m in routed(settings_page, "list", forgotten=True, **ann)]
+    assert routed(settings_page, "restore", [fact.id], **ann)
+    assert routed(settings_page, "approve", [held.id], **ann)[0].trusted
+    assert any("Likes tea" in row.line for row in routed(settings_page, "export_subject", **ann))
+    assert routed(settings_page, "erase", [held.id], **ann)[0].memories == 1
+    routed(settings_page, "erase_subject", **ann)
+    assert contents(shards.east) == set()
+
+
+def test_a_router_of_0_1_0_serves_updated_shards_until_its_own_update(shards):
+    with Cluster(server=released_server()) as cluster:
+        cluster.psql("CREATE ROLE support_bot LOGIN")
+        router = cluster.create_database("router", extension=False)
+        script = (ROOT / "scripts/router.sql").read_text()
+        cluster.psql(
+            script + SET_UP.replace("host=east", f"host={shards.east.cluster.host}"), "router"
+        )
+        write(router.connect("support_bot"), "Runs Debian 12")
+        assert "Debian 12" in router.connect("support_bot").value(RECALL)
+
+        cluster.server = Server.staged()
+        cluster.restart()
+        cluster.psql("ALTER EXTENSION agent_memory UPDATE;" + script, "router")
+        assert write(router.connect("support_bot"), "Runs Debian 13").occurred_at
+        assert "Debian 12" in router.connect("support_bot").value(RECALL)
 
 
 def test_refusals_come_through(shards):
