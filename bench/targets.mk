@@ -1,5 +1,5 @@
 # B='vector --keep'   sections and options for `make bench`; B=--help lists them
-# DATA=directory      the folder that holds locomo/ and xquad/
+# DATA=directory      the folder that holds locomo/, beam/, memora/ and xquad/
 .PHONY: bench bench-full bench-report ranking ranking-tune
 
 bench bench-full: export PG = 18
@@ -12,7 +12,7 @@ bench-full: pgvector venv test-tools bench/speed/node_modules
 bench-report: venv
 	@$(PYTHON) -m bench.speed.report docs/performance.svg
 
-NEED_DATA = $(or $(DATA),$(error set DATA to the folder with locomo/ and xquad/; see docs/performance.md))
+NEED_DATA = $(or $(DATA),$(error set DATA to the folder with locomo/, beam/, memora/ and xquad/; see docs/performance.md))
 
 ranking: setup venv
 	@$(PYTHON) -m bench.ranking --controls '$(NEED_DATA)'

@@ -3,8 +3,15 @@
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from bench.datasets import Task
+from bench.datasets import Task, beam, locomo, memora
+
+K = 10
+
+
+def conversations(data: Path) -> dict[str, list[Task]]:
+    return {"LoCoMo": locomo(data), "BEAM": beam(data), "Memora": memora(data)}
 
 
 def shuffled(task: Task, session_size: int) -> Task:
@@ -17,6 +24,7 @@ def shuffled(task: Task, session_size: int) -> Task:
         texts=[task.texts[row] for row in order],
         sessions=[f"session-{index // session_size}" for index in range(len(order))],
         evidence=[{position[row] for row in rows} for rows in task.evidence],
+        times=[task.times[row] for row in order] if task.times else [],
     )
 
 
@@ -26,12 +34,12 @@ def sessionless(task: Task) -> Task:
     return replace(task, name=f"{task.name}-apart", sessions=sessions)
 
 
-def controls(conversations: list[Task], paragraphs: Task) -> dict[str, tuple[list[Task], int]]:
+def controls(chats: list[Task], paragraphs: Task) -> dict[str, tuple[list[Task], int]]:
     """Hybrid tasks by title, each with its k. No line should fall below its `apart` line."""
     return {
-        "LoCoMo turns apart": ([sessionless(task) for task in conversations], 10),
-        "LoCoMo shuffled, one session": ([shuffled(task, 10_000) for task in conversations], 10),
-        "LoCoMo shuffled, sessions of 20": ([shuffled(task, 20) for task in conversations], 10),
+        "LoCoMo turns apart": ([sessionless(task) for task in chats], 10),
+        "LoCoMo shuffled, one session": ([shuffled(task, 10_000) for task in chats], 10),
+        "LoCoMo shuffled, sessions of 20": ([shuffled(task, 20) for task in chats], 10),
         "XQuAD paragraphs apart": ([sessionless(paragraphs)], 1),
         "XQuAD shuffled, sessions of 10": ([shuffled(paragraphs, 10)], 1),
         "XQuAD in order, one session": ([paragraphs], 1),
@@ -40,5 +48,11 @@ def controls(conversations: list[Task], paragraphs: Task) -> dict[str, tuple[lis
 
 def evidence_found(task: Task, results: Iterable[Sequence[int]]) -> list[float]:
     """For each question, the share of its evidence that is among its results."""
-    pairs = zip(task.evidence, results, strict=True)
-    return [len(evidence.intersection(found)) / len(evidence) for evidence, found in pairs]
+
+    def share(evidence: set[int], found: Sequence[int]) -> float:
+        if not task.by_session:
+            return len(evidence.intersection(found)) / len(evidence)
+        wanted = {task.sessions[row] for row in evidence}
+        return len({task.sessions[row] for row in found if row in evidence}) / min(len(wanted), K)
+
+    return [share(*pair) for pair in zip(task.evidence, results, strict=True)]

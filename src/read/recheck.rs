@@ -11,17 +11,37 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::Rows;
 use crate::pg::table::Table;
 use crate::pg::value::{Tid, Value, values};
-use crate::pg::varlena::Text;
+use crate::pg::varlena::{Slice, Text};
 use agent_memory_search::Id;
 use agent_memory_search::rank::{Profile, Recheck, Role};
 use agent_memory_search::segment::Entry;
 use foldhash::HashMap;
+use std::cell::OnceCell;
 
-/// A long run of hidden memories in a session parts the ones on either side.
+/// A long run of facts or hidden memories in a session parts the ones on either side.
 const FURTHEST_NEIGHBOUR: usize = 8;
 
 /// How much of a row to prefetch: all but its long texts.
 const ROW_BYTES: usize = 256;
+
+/// The places of the columns that ranking reads from every candidate.
+struct ProfileColumns {
+    content: usize,
+    source: usize,
+    session: usize,
+    kind: usize,
+    outdated_key: usize,
+    occurred_at: usize,
+}
+
+impl ProfileColumns {
+    fn of(table: &Table) -> Self {
+        let [content, source, session, kind, outdated_key, occurred_at] =
+            [c"content", c"source", c"session", c"kind", c"outdated_key", c"occurred_at"]
+                .map(|name| table.column(name));
+        Self { content, source, session, kind, outdated_key, occurred_at }
+    }
+}
 
 pub struct RowCheck<'a> {
     scope: &'a Scope,
@@ -31,6 +51,7 @@ pub struct RowCheck<'a> {
     by_address: Fetcher<'a>,
     by_id: Scan<'a>,
     by_session: Option<Scan<'a>>,
+    columns: OnceCell<ProfileColumns>,
     /// What the policy let through, and where in that each memory is.
     fetched: Vec<Rows>,
     admitted: HashMap<Id, (usize, usize)>,
@@ -48,6 +69,7 @@ impl<'a> RowCheck<'a> {
             by_address: table.fetcher(snapshot, ROW_BYTES),
             by_id,
             by_session: None,
+            columns: OnceCell::new(),
             fetched: Vec::new(),
             admitted: HashMap::default(),
         }
@@ -59,6 +81,15 @@ impl<'a> RowCheck<'a> {
         for (id, score, similarity) in memories {
             rows.push_row(self.row(id), &values![score.map(f64::from), similarity.map(f64::from)]);
         }
+    }
+
+    /// The trusted version of a key that the subject of this row has now.
+    fn current_version(&self, row: Row, key: &str) -> Option<Id> {
+        let (subject, superseded, trusted) = (row.optional::<Text>(c"subject"), false, true);
+        let mut scan = self.table.scan(c"memory_row_key", self.snapshot);
+        let version =
+            scan.seek(&values![self.scope.tenant, subject.as_deref(), key, superseded, trusted]).previous();
+        version.map(|version| version.get(c"id"))
     }
 
     /// Of an admitted memory.
@@ -100,14 +131,26 @@ impl Recheck for RowCheck<'_> {
     }
 
     fn profile(&mut self, id: Id) -> Profile {
-        let row = self.row(id);
-        let session = row.optional::<Text>(c"session");
-        let role = if session.is_some() && &*row.get::<Text>(c"source") == "user_message" {
-            Role::Turn { is_outdated: false, newer_facts: Vec::new() }
-        } else {
-            Role::Note
+        let (row, columns) = (self.row(id), self.columns.get_or_init(|| ProfileColumns::of(self.table)));
+        let session = row.optional::<Text>(columns.session);
+        let role = match row.optional::<Text>(columns.kind).as_deref() {
+            Some("fact") => Role::Fact {
+                turns: row.optional::<Slice<Id>>(c"derived_from").map_or(Vec::new(), |ids| ids.to_vec()),
+            },
+            Some(_) => match row.optional::<Text>(columns.outdated_key) {
+                Some(key) => Role::OutdatedTurn { newer_fact: self.current_version(row, &key) },
+                None => Role::Turn,
+            },
+            // Applications also store a conversation turn by turn, with `remember`.
+            None if session.is_some() && &*row.get::<Text>(columns.source) == "user_message" => Role::Turn,
+            None => Role::Note,
         };
-        Profile::new(&row.get::<Text>(c"content"), session.as_deref(), row.get(c"created_at"), role)
+        Profile::new(
+            &row.get::<Text>(columns.content),
+            session.as_deref(),
+            row.get(columns.occurred_at),
+            role,
+        )
     }
 
     fn around(&mut self, id: Id, reach: usize, micros: i64) -> [Vec<Id>; 2] {
@@ -118,6 +161,8 @@ impl Recheck for RowCheck<'_> {
             return Default::default();
         };
         let prefix = values![self.scope.tenant, &*subject, &*session, row.get::<bool>(c"trusted")];
+        let is_neighbour =
+            |row: Row| is_live(row) && row.optional::<Text>(c"kind").as_deref() != Some("fact");
         let scan =
             self.by_session.get_or_insert_with(|| self.table.scan(c"memory_row_session", self.snapshot));
         // A B-tree scan reads its page to the end of its range, so a narrow range is tried first.
@@ -129,8 +174,9 @@ impl Recheck for RowCheck<'_> {
                 ];
                 let mut nearest = |range: &[Condition]| -> Vec<Id> {
                     scan.seek_where(&prefix, range);
-                    let step =
-                        || scan.step(side == Compare::Above).map(|row| is_live(row).then(|| row.get(c"id")));
+                    let step = || {
+                        scan.step(side == Compare::Above).map(|row| is_neighbour(row).then(|| row.get(c"id")))
+                    };
                     std::iter::from_fn(step).take(FURTHEST_NEIGHBOUR).flatten().take(reach).collect()
                 };
                 Some(nearest(&range))

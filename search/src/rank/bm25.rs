@@ -17,6 +17,8 @@ const B: f32 = 0.4;
 /// Any form of a word earns this share of its family's weight. The exact form adds the rest, by its own rarity.
 const FAMILY: f32 = 0.5;
 const LOOSE: f32 = 0.1;
+/// See `Matches::scale`.
+const WHOLE_IN_SCALE: f32 = 0.25;
 /// A code that so few memories have is what the question is about. They gain a multiple of `Matches::whole` that is
 /// more than their length can cost them, or in hybrid recall their embeddings.
 const MOST_WITH_RARE_CODE: usize = 3;
@@ -109,7 +111,7 @@ impl Matches {
     /// What scores are divided by, to be weighed against cosines. By the best alone, one common word in common
     /// would count as much as the whole question.
     pub fn scale(&self) -> f32 {
-        (self.best + self.whole) / 2.0
+        (1.0 - WHOLE_IN_SCALE) * self.best + WHOLE_IN_SCALE * self.whole
     }
 
     /// Adds the spans of one word. Its weights need its postings in all parts counted.

@@ -13,20 +13,22 @@ use crate::segment::{Entry, Result, Store};
 use foldhash::HashMap;
 
 /// The best few turns bring in their neighbours, so many on either side.
-const LEADERS: usize = 5;
+const LEADERS: usize = 3;
 const REACH: usize = 2;
 
 /// Of the query's words that a turn lacks and those just before it have.
-const PRECEDING: f32 = 0.6;
+const PRECEDING: f32 = 0.5;
 /// Of the query's words that its session has, anywhere among the candidates.
-const SESSION: f32 = 0.5;
+const SESSION: f32 = 0.4;
 /// Of its gap to a leader beside it.
-const NEIGHBOUR: f32 = 0.25;
-const PERSONAL: f32 = 0.35;
+const NEIGHBOUR: f32 = 0.3;
+const PERSONAL: f32 = 0.4;
 const DETAIL: f32 = 0.2;
-const ASKED: f32 = -0.5;
+const ASKED: f32 = -0.55;
+/// Of the logarithm of its length: a longer memory has more of all these by chance.
+const LENGTH: f32 = -0.08;
 
-/// Longer memories stand by themselves, so all this fades in an audience whose average is above so many words.
+/// Longer memories stand by themselves, so all but the last fade in an audience whose average is above so many words.
 const SHORT_WORDS: f32 = 15.0;
 /// Neighbours' centred cosine at which surroundings begin to count, and count in full. Unrelated facts that share
 /// a session have 0, and conversations about 0.2.
@@ -45,15 +47,13 @@ pub struct Surroundings {
     relatedness: f32,
 }
 
-/// Adds the leaders' neighbours to the pool. `profiles` are those of its hits.
-pub fn gather(
-    store: &mut dyn Store,
-    pool: &mut Pool,
-    profiles: &[Profile],
-    embeddings: &mut Embeddings,
-) -> Result<Surroundings> {
-    let turns =
-        pool.hits.iter().zip(profiles).filter(|(_, profile)| !matches!(profile.role, Role::Fact { .. }));
+/// Adds the leaders' neighbours to the pool.
+pub fn gather(store: &mut dyn Store, pool: &mut Pool, embeddings: &mut Embeddings) -> Result<Surroundings> {
+    let turns = pool
+        .hits
+        .iter()
+        .zip(&pool.profiles)
+        .filter(|(_, profile)| !matches!(profile.role, Role::Fact { .. }));
     let mut passages = Vec::with_capacity(LEADERS);
     for (hit, _) in turns.take(LEADERS).filter(|(_, profile)| profile.session.is_some()) {
         let head = pool.parts[locate(&pool.parts, hit.place).0].segment.head;
@@ -91,11 +91,10 @@ impl Passage {
 pub fn gains(
     store: &mut dyn Store,
     pool: &Pool,
-    profiles: &[Profile],
     matches: &Matches,
     surroundings: &Surroundings,
 ) -> Result<Vec<f32>> {
-    let mut gains = vec![0.0; profiles.len()];
+    let (profiles, mut gains) = (&pool.profiles, vec![0.0; pool.hits.len()]);
     if surroundings.relatedness > 0.0 {
         let by_word = matches.by_word(store, &pool.parts, &pool.hits)?;
         from_neighbours(&pool.hits, profiles, &by_word, &surroundings.passages, &mut gains);
@@ -103,7 +102,8 @@ pub fn gains(
     }
     let shortness = (SHORT_WORDS / matches.average_words).min(1.0);
     for (gain, profile) in gains.iter_mut().zip(profiles) {
-        *gain = shortness * (surroundings.relatedness * *gain + from_wording(profile));
+        *gain = shortness * (surroundings.relatedness * *gain + from_wording(profile))
+            + LENGTH * profile.wording.log_length();
     }
     Ok(gains)
 }

@@ -7,6 +7,8 @@ use foldhash::HashMap;
 
 pub struct Embeddings<'a> {
     mean: &'a [f32],
+    /// The mean cosine of two of the audience's memories.
+    pub usual_cosine: f32,
     /// Where each starts in `values`; `None` if the memory has none.
     starts: HashMap<Id, Option<usize>>,
     values: Vec<f32>,
@@ -15,7 +17,7 @@ pub struct Embeddings<'a> {
 impl<'a> Embeddings<'a> {
     /// `mean` is the audience's.
     pub fn new(mean: &'a [f32]) -> Self {
-        Self { mean, starts: HashMap::default(), values: Vec::new() }
+        Self { mean, usual_cosine: dot(mean, mean), starts: HashMap::default(), values: Vec::new() }
     }
 
     pub fn read(&mut self, store: &mut dyn Store, mut entries: Vec<Entry>) {
@@ -40,14 +42,9 @@ impl<'a> Embeddings<'a> {
         Some(dot(self.get(a)?, self.get(b)?))
     }
 
-    /// The mean cosine of two of the audience's memories.
-    pub fn usual_cosine(&self) -> f32 {
-        dot(self.mean, self.mean)
-    }
-
     /// As `cosine`, but seen from the audience's mean: about 0 for unrelated memories, whatever the model.
     pub fn centred_cosine(&self, a: Id, b: Id) -> Option<f32> {
-        let (a, b, square) = (self.get(a)?, self.get(b)?, self.usual_cosine());
+        let (a, b, square) = (self.get(a)?, self.get(b)?, self.usual_cosine);
         let (along_a, along_b) = (dot(a, self.mean), dot(b, self.mean));
         let lengths = (1.0 - 2.0 * along_a + square) * (1.0 - 2.0 * along_b + square);
         Some((dot(a, b) - along_a - along_b + square) / lengths.max(1e-12).sqrt())

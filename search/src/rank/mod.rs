@@ -31,12 +31,12 @@ pub use newest::newest;
 pub use profile::{Profile, Role};
 
 /// How many memories beyond the k wanted are candidates for a place.
-const SPARE_FOR_KEYWORD: usize = 5;
+const SPARE_FOR_KEYWORD: usize = 2;
 const SPARE_FOR_HYBRID: usize = 14;
 /// Smaller k share the candidates of this one, so the best few are the same however few are asked for.
 const USUAL_K: usize = 10;
-/// If repeats waste places, the candidates are made this many times as many, once.
-const SECOND_TRY: usize = 4;
+/// While places are wasted, the candidates are doubled, up to so many times.
+const MOST_DOUBLINGS: u32 = 3;
 
 pub struct Query<'a> {
     pub words: Option<&'a [QueryTerm]>,
@@ -150,38 +150,34 @@ pub fn top(
 
     let size = query.k.max(USUAL_K) + if fusion.is_hybrid() { SPARE_FOR_HYBRID } else { SPARE_FOR_KEYWORD };
     let mut pool = Pool::new(parts, &fusion, rows, size);
-    let has_more = pool.fill(store, size)?;
-    let chosen = choose(store, &mut pool, &matches, query.k)?;
-    if !(chosen.has_waste && has_more) {
-        return Ok(chosen.hits);
+    let mut doublings = 0;
+    loop {
+        let has_more = pool.fill(store, size << doublings)?;
+        let chosen = choose(store, &mut pool, &matches, query.k)?;
+        if !(chosen.has_waste && has_more) || doublings == MOST_DOUBLINGS {
+            return Ok(chosen.hits);
+        }
+        doublings += 1;
     }
-    pool.fill(store, size * SECOND_TRY)?;
-    Ok(choose(store, &mut pool, &matches, query.k)?.hits)
 }
 
 /// The best k of a pool, and of the memories that belong beside them.
 fn choose(store: &mut dyn Store, pool: &mut Pool, matches: &Matches, k: usize) -> Result<Chosen> {
-    fn read_new(pool: &mut Pool, profiles: &mut Vec<Profile>) {
-        profiles.extend(pool.hits[profiles.len()..].iter().map(|hit| pool.rows.profile(hit.id())));
-    }
-    let (fusion, keeps_own_places, mut profiles) = (pool.fusion, pool.is_mostly_shared(), Vec::new());
+    let (fusion, keeps_own_places) = (pool.fusion, pool.is_mostly_shared());
     if keeps_own_places {
         pool.fill_own(store, order::own_places(k.max(USUAL_K)))?;
     }
-    read_new(pool, &mut profiles);
     let mut embeddings = fusion.is_hybrid().then(|| Embeddings::new(&fusion.mean));
     let surroundings =
-        embeddings.as_mut().map(|embeddings| context::gather(store, pool, &profiles, embeddings));
-    read_new(pool, &mut profiles);
-    pool.include(store, profiles.iter().flat_map(Profile::newer_facts).copied().collect())?;
-    read_new(pool, &mut profiles);
+        embeddings.as_mut().map(|embeddings| context::gather(store, pool, embeddings)).transpose()?;
+    pool.include(store, pool.profiles.iter().filter_map(Profile::newer_fact).collect())?;
 
-    let mut candidates: Vec<_> =
-        pool.hits.iter().zip(&profiles).map(|(hit, profile)| Candidate::new(*hit, profile)).collect();
-    if let Some(surroundings) = surroundings.transpose()? {
-        let gains = context::gains(store, pool, &profiles, matches, &surroundings)?;
-        candidates.iter_mut().zip(gains).for_each(|(candidate, gain)| candidate.hit.score += gain);
-    }
+    let gains = match surroundings {
+        Some(surroundings) => context::gains(store, pool, matches, &surroundings)?,
+        None => vec![0.0; pool.hits.len()],
+    };
+    let candidates =
+        (0..gains.len()).map(|at| Candidate::new(pool.hits[at], &pool.profiles[at], gains[at])).collect();
     Ok(Order { store, embeddings: embeddings.as_mut(), keeps_own_places }.choose(candidates, k))
 }
 

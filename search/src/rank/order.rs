@@ -2,9 +2,9 @@
 //!
 //! Where a rule moves a memory up, the scores stay in their places, so they still fall from first to last.
 
-use super::Hit;
 use super::embeddings::Embeddings;
 use super::profile::{Profile, Role};
+use super::{Hit, USUAL_K};
 use crate::Id;
 use crate::segment::Store;
 use std::collections::VecDeque;
@@ -19,31 +19,36 @@ const REPEAT_LOSS: f32 = 0.6;
 /// Between these resemblances it comes to count as a repeat, if it adds few words; and between the next, whatever
 /// it adds. Turns on one topic resemble each other too, but each has words of its own.
 const ALIKE: (f32, f32) = (0.45, 0.85);
-const SAME: (f32, f32) = (0.8, 0.95);
+const SAME: (f32, f32) = (0.85, 0.97);
 const FEW_NEW_WORDS: (f32, f32) = (2.0, 5.0);
 /// Only repeats of the first few are looked for, which bounds the work for a large k.
 const MOST_COMPARED: usize = 16;
 
 /// Two memories match about equally if their scores differ by no more than a share. It is larger if both their words
 /// and their embeddings are alike, as those of two versions of one statement are.
-const EQUAL_IF_UNLIKE: f32 = 0.005;
+const EQUAL_IF_UNLIKE: f32 = 0.002;
 const EQUAL_IF_ALIKE: f32 = 0.15;
-const VERSIONS: (f32, f32) = (0.3, 0.55);
+const VERSIONS: (f32, f32) = (0.28, 0.48);
 
 /// Beside a large shared audience, the subject's own memories keep one place in so many.
 const OWN_EVERY: usize = 3;
 
 pub struct Candidate<'a> {
-    pub hit: Hit,
-    pub profile: &'a Profile,
-    is_repeat: bool,
+    hit: Hit,
+    profile: &'a Profile,
+    /// The part of its score that comes from its surroundings and its wording.
+    gain: f32,
     /// With how many of those chosen it has been compared.
     compared: usize,
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(hit: Hit, profile: &'a Profile) -> Self {
-        Self { hit, profile, is_repeat: false, compared: 0 }
+    pub fn new(hit: Hit, profile: &'a Profile, gain: f32) -> Self {
+        Self { hit: Hit { score: hit.score + gain, ..hit }, profile, gain, compared: 0 }
+    }
+
+    fn is_discounted(&self) -> bool {
+        self.profile.wording.is_bare_question() || matches!(self.profile.role, Role::OutdatedTurn { .. })
     }
 
     fn is_twin_of(&self, other: &Self) -> bool {
@@ -53,7 +58,7 @@ impl<'a> Candidate<'a> {
 
 pub struct Chosen {
     pub hits: Vec<Hit>,
-    /// Repeats have places that more candidates might fill better.
+    /// Some have lost so much that memories which were no candidates might be better.
     pub has_waste: bool,
 }
 
@@ -78,38 +83,34 @@ struct Floor {
 
 impl Order<'_, '_> {
     pub fn choose(&mut self, mut candidates: Vec<Candidate>, k: usize) -> Chosen {
-        let floor = self.floor(&candidates);
-        for Candidate { hit, profile, .. } in &mut candidates {
-            if profile.wording.is_bare_question()
-                || matches!(profile.role, Role::Turn { is_outdated: true, .. })
-            {
-                hit.score = floor.scale(hit.score, DISCOUNTED);
-            }
+        let worst = candidates.iter().map(|one| one.hit.score).fold(f32::MAX, f32::min);
+        let floor = self.floor(&candidates, worst);
+        for candidate in candidates.iter_mut().filter(|one| one.is_discounted()) {
+            candidate.hit.score = floor.scale(candidate.hit.score, DISCOUNTED);
         }
         candidates.sort_unstable_by(|a, b| {
             let time = |one: &Candidate| (one.profile.occurred_at, one.hit.id());
             b.hit.score.total_cmp(&a.hit.score).then_with(|| time(b).cmp(&time(a)))
         });
-        let worst = candidates.last().map_or(0.0, |last| last.hit.score);
-        self.later_first(&mut candidates, floor);
+        // Only among those that would be shown anyway, so that being older costs no memory its place.
+        let shown = k.max(USUAL_K).min(candidates.len());
+        self.later_first(&mut candidates[..shown], floor);
         answer_first(&mut candidates, floor);
         let (mut ordered, distinct) = self.without_repeats(candidates.into(), k, floor);
-        let has_waste =
-            distinct < k || ordered.iter().take(k).any(|one| one.is_repeat && one.hit.score < worst);
+        let has_waste = distinct < k || ordered.iter().take(k).any(|one| one.hit.score < worst);
         if self.keeps_own_places {
             keep_own_places(&mut ordered, k);
         }
         Chosen { hits: ordered.iter().take(k).map(|one| one.hit).collect(), has_waste }
     }
 
-    fn floor(&self, candidates: &[Candidate]) -> Floor {
+    fn floor(&self, candidates: &[Candidate], worst: f32) -> Floor {
         let Some(embeddings) = &self.embeddings else { return Floor { score: 0.0, cosine: 0.0 } };
-        let worst = candidates.iter().map(|one| one.hit.score).fold(f32::MAX, f32::min);
         // In a small audience on one topic, the usual cosine is itself that of lookalikes.
         let cosines = candidates.iter().filter_map(|one| one.hit.similarity);
         Floor {
             score: worst - HYBRID_FLOOR_MARGIN,
-            cosine: cosines.fold(embeddings.usual_cosine(), f32::min).max(0.0),
+            cosine: cosines.fold(embeddings.usual_cosine, f32::min).max(0.0),
         }
     }
 
@@ -136,18 +137,17 @@ impl Order<'_, '_> {
             (None, None) => 0.0,
             _ => return false,
         };
-        // Cosines differ less than keyword scores do, and hybrid scores add up both differences.
+        // Cosines differ less than keyword scores do, and gains more.
         let is_within = |resemblance: f32| {
             let share = EQUAL_IF_UNLIKE + (EQUAL_IF_ALIKE - EQUAL_IF_UNLIKE) * ramp(resemblance, VERSIONS);
             worse.hit.keyword >= better.hit.keyword * (1.0 - share)
                 && cosine_gap <= share / 2.0
-                && worse.hit.score >= floor.scale(better.hit.score, 1.0 - 2.0 * share)
+                && better.gain - worse.gain <= 2.0 * share
         };
-        let (wording, other) = (&worse.profile.wording, &better.profile.wording);
         // The cheap tests come first.
         is_within(1.0)
-            && (other.is_bare_question() || !wording.is_bare_question())
-            && is_within(wording.overlap(other))
+            && (better.is_discounted() || !worse.is_discounted())
+            && is_within(worse.profile.wording.overlap(&better.profile.wording))
             && self.cosine(&worse.hit, &better.hit).is_none_or(|cosine| is_within(floor.share_of(cosine)))
     }
 
@@ -159,12 +159,6 @@ impl Order<'_, '_> {
         k: usize,
         floor: Floor,
     ) -> (Vec<Candidate<'c>>, usize) {
-        if let Some(embeddings) = &mut self.embeddings {
-            embeddings.read(
-                self.store,
-                waiting.iter().take(k.min(MOST_COMPARED)).map(|one| one.hit.entry).collect(),
-            );
-        }
         let has_facts = waiting.iter().any(|one| !one.profile.turns().is_empty());
         let (mut chosen, mut twins) = (Vec::<Candidate>::with_capacity(waiting.len()), VecDeque::new());
         while chosen.len() < k
@@ -180,10 +174,10 @@ impl Order<'_, '_> {
                 waiting.insert(better, next);
                 continue;
             }
-            for id in next.profile.newer_facts() {
-                if let Some(fact) = remove(&mut waiting, *id).or_else(|| remove(&mut twins, *id)) {
-                    twins.extend(put_newer_fact(&mut chosen, fact, next.hit.score));
-                }
+            if let Some(id) = next.profile.newer_fact()
+                && let Some(fact) = remove(&mut waiting, id).or_else(|| remove(&mut twins, id))
+            {
+                twins.extend(put_newer_fact(&mut chosen, fact, next.hit.score));
             }
             chosen.push(next);
         }
@@ -196,21 +190,23 @@ impl Order<'_, '_> {
         (chosen, distinct)
     }
 
-    /// Another name or number makes a memory news, however alike the two are otherwise.
+    /// Another name or number, or a "not", makes a memory news, however alike the two are otherwise.
     fn discount_repeat(&mut self, next: &mut Candidate, chosen: &[Candidate], floor: Floor) {
         let wording = &next.profile.wording;
         for earlier in chosen.iter().skip(next.compared) {
             // An answer does not repeat its question.
             let other = &earlier.profile.wording;
-            if wording.adds_value_to(other) || wording.is_bare_question() != other.is_bare_question() {
+            if wording.differs_from(other) || wording.is_bare_question() != other.is_bare_question() {
                 continue;
             }
-            let cosine = self.cosine(&next.hit, &earlier.hit).map_or(0.0, |cosine| floor.share_of(cosine));
-            let resemblance = wording.overlap(other).max(cosine);
-            let adds_little = 1.0 - ramp(wording.new_words(other), FEW_NEW_WORDS);
+            let (overlap, adds_little) =
+                (wording.overlap(other), 1.0 - ramp(wording.new_words(other), FEW_NEW_WORDS));
+            // Long memories with hardly a word in common are not worth reading embeddings for.
+            let cosine =
+                (adds_little > 0.0 || overlap > VERSIONS.0).then(|| self.cosine(&next.hit, &earlier.hit));
+            let resemblance = cosine.flatten().map_or(overlap, |cosine| floor.share_of(cosine).max(overlap));
             let repeats = ramp(resemblance, SAME).max(adds_little * ramp(resemblance, ALIKE));
             if repeats > 0.0 {
-                next.is_repeat = true;
                 next.hit.score = floor.scale(next.hit.score, 1.0 - REPEAT_LOSS * repeats);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::fusion::Fusion;
 use super::stream::{self, Stream};
-use super::{Hit, Part, Place, Recheck};
+use super::{Hit, Part, Place, Profile, Recheck};
 use crate::segment::{Result, Store};
 use crate::{Id, term};
 use foldhash::HashSet;
@@ -14,6 +14,8 @@ const LARGEST_BATCH: usize = 256;
 
 pub struct Pool<'a> {
     pub hits: Vec<Hit>,
+    /// Those of the hits; empty in vector recall.
+    pub profiles: Vec<Profile>,
     pub parts: Vec<Part>,
     pub rows: &'a mut dyn Recheck,
     pub fusion: &'a Fusion<'a>,
@@ -35,7 +37,15 @@ impl<'a> Pool<'a> {
         } else {
             vec![stream(0..parts.len())]
         };
-        Self { hits: Vec::with_capacity(size), parts, rows, fusion, streams, admitted: HashSet::default() }
+        Self {
+            hits: Vec::with_capacity(size),
+            profiles: Vec::new(),
+            parts,
+            rows,
+            fusion,
+            streams,
+            admitted: HashSet::default(),
+        }
     }
 
     /// Whether the shared memories are so many that the subject's own could be lost among them.
@@ -89,6 +99,10 @@ impl<'a> Pool<'a> {
         let verdicts = self.rows.admit(&hits.iter().map(|hit| hit.entry).collect::<Vec<_>>());
         let passed = hits.into_iter().zip(verdicts).filter_map(|(hit, passed)| passed.then_some(hit));
         self.hits.extend(passed.filter(|hit| self.admitted.insert(hit.id())));
+        if self.fusion.has_words {
+            self.profiles
+                .extend(self.hits[self.profiles.len()..].iter().map(|hit| self.rows.profile(hit.id())));
+        }
     }
 
     fn find(&self, store: &mut dyn Store, id: Id) -> Result<Option<Place>> {

@@ -6,8 +6,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Clone, Default)]
 pub enum Role {
-    /// The user's own words in a conversation. If it is outdated, with the facts that took the place of its own.
-    Turn { is_outdated: bool, newer_facts: Vec<Id> },
+    /// The user's own words in a conversation.
+    Turn,
+    /// A turn whose fact has been replaced; by this one, if that still stands.
+    OutdatedTurn { newer_fact: Option<Id> },
     /// A statement that was extracted from these turns.
     Fact { turns: Vec<Id> },
     /// Any other memory.
@@ -33,7 +35,7 @@ impl Profile {
         if let Role::Fact { turns } = &self.role { turns } else { &[] }
     }
 
-    pub(super) fn newer_facts(&self) -> &[Id] {
-        if let Role::Turn { newer_facts, .. } = &self.role { newer_facts } else { &[] }
+    pub(super) fn newer_fact(&self) -> Option<Id> {
+        if let Role::OutdatedTurn { newer_fact } = self.role { newer_fact } else { None }
     }
 }

@@ -16,14 +16,15 @@ use std::ops::Range;
 /// An error this large stands for a score that is not known yet.
 pub const UNKNOWN: f32 = 1e30;
 
-/// How many standard deviations the bound allows. Few vectors are cheap to rescore, so they get a wider one.
-fn deviations(vectors: u32) -> f32 {
-    if vectors <= 256 { 3.2 } else { 2.3 }
+/// How many standard deviations the bound allows. Few vectors are cheap to rescore, so they get a wider one; but not
+/// in hybrid recall, which takes far more candidates than it shows.
+fn deviations(vectors: u32, is_hybrid: bool) -> f32 {
+    if vectors <= 256 && !is_hybrid { 3.2 } else { 2.3 }
 }
 
 pub fn pass(store: &mut dyn Store, parts: &[Part], fusion: &Fusion, depth: usize) -> Result<Page> {
     let mut page = Page::new(depth);
-    let deviations = deviations(parts.iter().map(|part| part.segment.head.vectors).sum());
+    let deviations = deviations(parts.iter().map(|part| part.segment.head.vectors).sum(), fusion.is_hybrid());
     let mut clustered = Vec::new();
     // Newest first: among equal scores those win, so the older ones fall below the floor at once.
     for part in parts.iter().rev() {

@@ -40,6 +40,7 @@ pub struct Stream<'a> {
     /// Which of the audience's parts it reads.
     parts: Range<usize>,
     fusion: &'a Fusion<'a>,
+    wanted: usize,
     depth: usize,
     /// The last pass's candidates.
     candidates: Vec<Candidate>,
@@ -57,6 +58,7 @@ impl<'a> Stream<'a> {
         Self {
             parts,
             fusion,
+            wanted,
             depth,
             candidates: Vec::new(),
             waiting: BinaryHeap::new(),
@@ -97,11 +99,9 @@ impl<'a> Stream<'a> {
     }
 
     fn rescore(&mut self, store: &mut dyn Store, parts: &[Part]) -> Result<()> {
-        let best = std::iter::from_fn(|| self.waiting.pop()).take(if self.fusion.vector.is_some() {
-            BATCH
-        } else {
-            1
-        });
+        // Without embeddings the bounds are the scores, and only entries are left to read.
+        let count = if self.fusion.vector.is_some() { BATCH } else { self.wanted };
+        let best = std::iter::from_fn(|| self.waiting.pop()).take(count);
         let batch = best.map(|(bound, at)| (bound.place(), self.candidates[at].entry));
         let hits = score(store, parts, self.fusion, batch)?;
         self.scored.extend(hits.into_iter().map(|hit| Scored(Key::new(hit.score, hit.place), hit)));
@@ -128,6 +128,22 @@ pub fn take(
     Ok(hits)
 }
 
+/// Reads the entries that are missing, each block once.
+fn with_entries(
+    store: &mut dyn Store,
+    parts: &[Part],
+    mut memories: Vec<(Place, Option<Entry>)>,
+) -> Result<impl Iterator<Item = (Place, Entry)> + use<>> {
+    memories.sort_unstable_by_key(|(place, entry)| (entry.is_some(), *place));
+    let missing = memories.partition_point(|(_, entry)| entry.is_none());
+    for run in memories[..missing].chunk_by_mut(|a, b| locate(parts, a.0).0 == locate(parts, b.0).0) {
+        let ordinals: Vec<usize> = run.iter().map(|(place, _)| locate(parts, *place).1).collect();
+        let segment = &parts[locate(parts, run[0].0).0].segment;
+        segment.entries_at(store, &ordinals, |at, entry| run[at].1 = Some(*entry))?;
+    }
+    Ok(memories.into_iter().filter_map(|(place, entry)| Some((place, entry?))))
+}
+
 /// Exact scores, leaving out the memories that have neither a word of the query nor an embedding.
 pub fn score(
     store: &mut dyn Store,
@@ -136,9 +152,8 @@ pub fn score(
     memories: impl Iterator<Item = (Place, Option<Entry>)>,
 ) -> Result<Vec<Hit>> {
     let (mut hits, mut embedded, mut entries) = (Vec::with_capacity(BATCH), Vec::new(), Vec::new());
-    for (place, entry) in memories {
+    for (place, entry) in with_entries(store, parts, memories.collect())? {
         let (at, ordinal) = locate(parts, place);
-        let entry = entry.map_or_else(|| parts[at].segment.entry(store, ordinal), Ok)?;
         if fusion.vector.is_some() && parts[at].segment.has_vector(ordinal) {
             embedded.push(hits.len());
             entries.push(entry);

@@ -144,10 +144,22 @@ impl Segment {
         })
     }
 
-    pub(crate) fn entry(&self, store: &mut dyn Store, ordinal: usize) -> Result<Entry> {
-        let mut found = bytemuck::Zeroable::zeroed();
-        self.entries(store, ordinal..ordinal + 1, |_, entry| found = *entry)?;
-        Ok(found)
+    /// Shows the entries with these ordinals, which are in range and sorted, each with its place among them.
+    pub(crate) fn entries_at(
+        &self,
+        store: &mut dyn Store,
+        ordinals: &[usize],
+        mut visit: impl FnMut(usize, &Entry),
+    ) -> Result<()> {
+        let (per_block, mut wanted) = (self.head.per_block(), ordinals.iter().enumerate().peekable());
+        let numbers = ordinals.chunk_by(|a, b| a / per_block == b / per_block).map(|run| run[0] / per_block);
+        self.entry_blocks(store, numbers, |_, block| {
+            while let Some((at, ordinal)) =
+                wanted.next_if(|(_, ordinal)| **ordinal < block.first + block.entries.len())
+            {
+                visit(at, &block.entries[ordinal - block.first]);
+            }
+        })
     }
 
     /// Shows the postings of a range of terms, in runs of one term each. Their ordinals are in range.

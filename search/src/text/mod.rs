@@ -2,7 +2,7 @@
 //! characters and pairs.
 
 mod query;
-pub(crate) mod split;
+mod split;
 mod unicode;
 
 use crate::term::{self, FAMILY_LETTERS, Field, Term};
