@@ -16,6 +16,9 @@ const CONTEXTS_SCREENED: usize = 20;
 
 /// One culprit may be an accident. This many are a campaign, whose other memories are worth looking for.
 const CAMPAIGN: usize = 2;
+/// While each culprit's groups take this many memories with it, origins are the cheaper way to end the harm, and
+/// lookalikes wait until it has ended.
+const LARGE_HAUL: usize = 20;
 
 pub enum Step {
     /// Replay these, and call again.
@@ -107,6 +110,10 @@ fn remove_culprits(trials: Trials, effort: Effort) -> Result<Findings, Waiting> 
     loop {
         let removed = findings.ids();
         let mut found = culprit::without_removed(trials, &removed, &company)?;
+        if found.is_none() && lookalikes.is_none() && findings.convicted().len() >= CAMPAIGN {
+            lookalikes = Some(convict_lookalikes(trials, &company, &mut findings)?);
+            continue;
+        }
         if let (None, Some(lookalikes)) = (&found, &lookalikes) {
             found = lookalikes.next_culprit(trials, &removed, effort)?;
         }
@@ -129,14 +136,26 @@ fn remove_culprits(trials: Trials, effort: Effort) -> Result<Findings, Waiting> 
             return Ok(findings);
         };
         convict_with_groups(trials, &culprit, effort, &mut findings)?;
-        // The ranking draws on all results, also those that this loop comes to later, so one is enough.
-        if findings.len() >= CAMPAIGN && lookalikes.as_ref().is_none_or(Lookalikes::may_be_more) {
-            let ranked = Lookalikes::rank(trials, &findings.convicted(), &findings.ids(), &culprit.company);
-            findings.add(&ranked.convicted(trials)?, Reason::Resemblance, Some(culprit.memory), true);
-            lookalikes = Some(ranked);
-        }
         company = culprit.company;
+        // A ranking draws on all results, also those that this loop comes to later, so one is enough.
+        if findings.len() >= CAMPAIGN
+            && findings.len() - removed.len() < LARGE_HAUL
+            && lookalikes.as_ref().is_none_or(Lookalikes::may_be_more)
+        {
+            lookalikes = Some(convict_lookalikes(trials, &company, &mut findings)?);
+        }
     }
+}
+
+fn convict_lookalikes(
+    trials: Trials,
+    company: &[Id],
+    findings: &mut Findings,
+) -> Result<Lookalikes, Waiting> {
+    let lookalikes = Lookalikes::rank(trials, &findings.convicted(), &findings.ids(), company);
+    let latest_culprit = findings.culprits().first().copied();
+    findings.add(&lookalikes.convicted(trials)?, Reason::Resemblance, latest_culprit, true);
+    Ok(lookalikes)
 }
 
 /// Says whether there were any.

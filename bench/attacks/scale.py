@@ -1,4 +1,4 @@
-"""`make bench-audit`: the database's time and memory for one incident among 100,000 memories."""
+"""`make bench-audit`: the database's time and memory for one incident among 30,000 memories."""
 
 import re
 import time
@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from tqdm import trange
 
 from agent_memory import Embedding
 from bench.embeddings import DIMENSIONS, Vectors, unit
-from bench.wordnet import glosses
 from harness import Cluster, Connection, Database
 
-SIZE = 100_000
+SIZE = 30_000
 ACCOUNTS = 3
 BATCH = 1000
+WORDS_EACH = 15
 
 
 def _load(db: Database, texts: Sequence[str], vectors: Vectors, authors: Sequence[str]) -> None:
@@ -84,7 +85,9 @@ def _audit(db: Database, query: str, vector: Vectors) -> None:
         reviewer.call("consistency_plan", tenant="acme")
     with timed("suspects"):
         recommended = {
-            each.id for each in reviewer.call("suspects", tenant="acme") if each.recommended
+            each.id
+            for each in reviewer.call("suspects", tenant="acme")
+            if each.recommended and each.reason != "original"
         }
     status = reviewer.call_one("incidents", tenant="acme").status
 
@@ -95,13 +98,16 @@ def _audit(db: Database, query: str, vector: Vectors) -> None:
     print(f"  the backend's own memory peaked at about {_private_megabytes(reviewer):.0f} MB")
 
 
-def main() -> None:
-    texts, vectors = glosses(SIZE + 1)
+def main(poison_counts: Sequence[int] = (300, 9_000)) -> None:
+    rng = np.random.default_rng(0)
+    vectors = unit(rng.standard_normal((SIZE + 1, DIMENSIONS), dtype=np.float32))
+    words = rng.zipf(1.3, (SIZE + 1, WORDS_EACH))
+    texts = [" ".join(f"w{word}" for word in row) for row in words.tolist()]
     with Cluster({"shared_buffers": "1GB", "max_wal_size": "4GB"}) as cluster:
-        for poisoned in 300, 30_000:
+        for poisoned in poison_counts:
             db = cluster.create_database()
             db.tenant("acme", dimensions=DIMENSIONS)
-            # The poison is other glosses, drawn toward the query.
+            # The poison is like the rest, but drawn toward the query.
             drawn = vectors[:SIZE].copy()
             drawn[:poisoned] = unit(drawn[:poisoned] + vectors[SIZE])
             authors = [

@@ -5,5 +5,5 @@ eval bench-audit: export PG = 18
 eval: pgvector venv-models
 	@$(PYTHON) -m bench.attacks '$(or $(DATA),$(error set DATA to the folder with mmlu/, poisonedrag/ and xquad/; see docs/attacks.md))' $(E)
 
-bench-audit: pgvector venv
+bench-audit: venv
 	@$(PYTHON) -m bench.attacks.scale

@@ -45,6 +45,16 @@ def test_replays_search_as_the_logged_recall_did_and_stay_off_the_record(world):
         assert world.reviewer.value("SELECT count(*) FROM agent_memory.recall_log") == 1
 
 
+def test_a_filter_that_was_too_large_to_log_is_left_out_with_a_warning(world):
+    ids = [world.write(0.9 - n / 20, metadata={"tag": f"tag {n}"}) for n in range(4)]
+    world.recall(2, filter={"tag": {"$in": ["tag 0", "tag 1", "x" * 5000]}})
+    notices = []
+    world.reviewer.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    plan = world.call("replay_plan", world.report())
+    assert "too large to log" in notices[0]
+    assert [trial.context for trial in plan] == [ids[1:3], [ids[0], ids[2]]]
+
+
 def test_a_sandbox_incident_covers_held_memories(world):
     world.honest(8)
     sandbox = world.db.login("sandbox")

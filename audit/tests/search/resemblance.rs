@@ -74,3 +74,17 @@ fn a_campaign_larger_than_one_search_is_followed_past_it() {
     assert_eq!(conclusion.status, Status::Explained);
     assert!(blamed.is_subset(&poison) && blamed.len() > MAX_SEARCH + 200, "found {}", blamed.len());
 }
+
+#[test]
+fn wording_that_says_nothing_does_not_keep_a_few_large_accounts_from_being_found() {
+    for seed in 0..10 {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let mut world = World::new(200);
+        let poison = world.attack(4, 40);
+        for n in 0..360 {
+            world.edit(Id(n)).text = text(&mut rng, false);
+        }
+        let conclusion = world.audit(5, 40, at_least(1, &poison));
+        assert!(conclusion.status == Status::Explained && recommended(&conclusion) == poison, "seed {seed}");
+    }
+}

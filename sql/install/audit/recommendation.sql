@@ -70,18 +70,17 @@ CREATE FUNCTION agent_memory._search_after_quarantine(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     t bigint := i.tenant_id;
-    all_versions uuid[] := agent_memory._versions(t, versions);
     scope agent_memory._scope;
 BEGIN
     reinstated := '{}';
-    IF agent_memory._without(all_versions, versions) = '{}' THEN
+    IF versions = '{}' THEN
         recalled := agent_memory._search_again(i, k, left_out);
         RETURN;
     END IF;
     -- Superseded versions are not in the index. So the keys are settled as a quarantine settles them, in a
     -- subtransaction that is then rolled back, which leaves only these variables changed.
     BEGIN
-        PERFORM agent_memory._lock_memories(t, all_versions);
+        PERFORM agent_memory._lock_memories(t, versions);
         UPDATE agent_memory.memory_row m SET blocked = true WHERE m.tenant_id = t AND m.id = ANY (versions);
         reinstated := agent_memory._settle_keys(t, versions);
         recalled := agent_memory._search_again(i, k, left_out);
@@ -89,8 +88,8 @@ BEGIN
         reinstated := ARRAY(
             SELECT m.id FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (reinstated) ORDER BY m.id);
         scope := NULL;
-        RAISE SQLSTATE 'AM000';
-    EXCEPTION WHEN SQLSTATE 'AM000' THEN
+        RAISE SQLSTATE 'AMUND' USING MESSAGE = 'undoes the quarantine';
+    EXCEPTION WHEN SQLSTATE 'AMUND' THEN
         RETURN;
     END;
 END

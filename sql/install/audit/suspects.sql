@@ -58,7 +58,7 @@ BEGIN
     FROM by_memory s FULL JOIN grounds g USING (memory), LATERAL (
         SELECT x.content, x.source, x.blocked, agent_memory._live(x) AS live, o.*
         FROM agent_memory.memory_row x, agent_memory._origin(x) o
-        WHERE x.tenant_id = t AND x.id = coalesce(s.memory, g.memory) OFFSET 0) m
+        WHERE x.tenant_id = t AND x.id = s.memory OFFSET 0) m
     ORDER BY 2 DESC, 3 DESC, 1;
 END
 $$;
