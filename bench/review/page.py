@@ -17,6 +17,7 @@ SEARCHES = {
     "a word in half of all": "words=of",
     "two common words that seldom meet": "words=person+genus",
     "a rare phrase of common words": "words=of-the",
+    "punctuation alone, which has no index": "words=$$",
     "a word that none has": "words=zzyzx",
     "a subject": "subject=user-7",
     "a subject and a word": "subject=user-7&words=the",

@@ -13,20 +13,28 @@ const WORD_START_CHARS: usize = 5;
 
 /// The sorted keys for the words of `texts`, and for each name at its place in `names`.
 pub fn keys(tenant: i64, texts: &[&str], names: &[Option<&str>]) -> Vec<i32> {
-    let key = |place: usize, value: &str| {
-        let seed = (tenant as u64).wrapping_add(place as u64);
-        (xxh3_64_with_seed(value.as_bytes(), seed) >> (u64::BITS - KEY_BITS)) as i32
-    };
-    let mut keys: Vec<i32> =
-        (1..).zip(names).filter_map(|(place, name)| Some(key(place, (*name)?))).collect();
+    let hash = |value: &str, seed: u64| xxh3_64_with_seed(value.as_bytes(), seed);
+    let tenant = tenant as u64;
+    let places = (1..).zip(names);
+    let mut hashes: Vec<u64> =
+        places.filter_map(|(place, name)| Some(hash((*name)?, tenant.wrapping_add(place)))).collect();
     for text in texts {
         let folded = fold(text);
-        let words = folded.split(|c: char| !c.is_alphanumeric() || is_unspaced(c));
-        keys.extend(words.filter(|word| !word.is_empty()).map(|word| key(0, word_start(word))));
+        for run in folded.split_whitespace() {
+            let mut previous = None;
+            let words = run.split(|c: char| !c.is_alphanumeric() || is_unspaced(c));
+            for word in words.filter(|word| !word.is_empty()).map(word_start) {
+                let own = hash(word, tenant);
+                hashes.push(own);
+                // The parts of an address may each be common where the address is rare.
+                hashes.extend(previous.replace(own).map(|previous| hash(word, previous)));
+            }
+        }
         if !folded.is_ascii() {
-            keys.extend(folded.matches(is_unspaced).map(|character| key(0, character)));
+            hashes.extend(folded.matches(is_unspaced).map(|character| hash(character, tenant)));
         }
     }
+    let mut keys: Vec<i32> = hashes.iter().map(|hash| (hash >> (u64::BITS - KEY_BITS)) as i32).collect();
     keys.sort_unstable();
     keys.dedup();
     keys
@@ -42,8 +50,8 @@ fn word_start(word: &str) -> &str {
 }
 
 /// Whether each of `words`, which spaces separate, is in one of the texts.
-pub fn has_words(texts: &[&str], words: &str) -> bool {
-    let texts: Vec<String> = texts.iter().map(|text| fold(text)).collect();
+pub fn has_words<const N: usize>(texts: [&str; N], words: &str) -> bool {
+    let texts = texts.map(fold);
     fold(words).split_whitespace().all(|word| texts.iter().any(|text| text.contains(word)))
 }
 
@@ -53,7 +61,7 @@ mod tests {
 
     fn finds(words: &str, text: &str) -> bool {
         let stored = keys(7, &[text], &[]);
-        keys(7, &[words], &[]).iter().all(|key| stored.contains(key)) && has_words(&[text], words)
+        keys(7, &[words], &[]).iter().all(|key| stored.contains(key)) && has_words([text], words)
     }
 
     #[test]
@@ -78,5 +86,6 @@ mod tests {
     #[test]
     fn the_keys_are_a_stored_format() {
         assert_eq!(keys(7, &["Refunds to 999"], &[None, Some("ada")]), [4971, 35360, 80270, 120365]);
+        assert_eq!(keys(7, &["evil.example"], &[]).len(), 3);
     }
 }

@@ -9,6 +9,6 @@ fn search_keys<'a>(tenant: i64, texts: Array<'a, &'a str>, names: Array<'a, &'a 
 }
 
 #[pg_extern(sql = false)]
-fn has_words<'a>(texts: Array<'a, &'a str>, words: &str) -> bool {
-    lookup::has_words(&texts.iter().flatten().collect::<Vec<_>>(), words)
+fn has_words(words: &str, content: &str, key: Option<&str>, source_ref: Option<&str>) -> bool {
+    lookup::has_words([content, key.unwrap_or_default(), source_ref.unwrap_or_default()], words)
 }

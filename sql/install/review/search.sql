@@ -81,7 +81,7 @@ BEGIN
                   CASE WHEN m.subject IS NULL THEN '' ELSE m.subject END, m.session, m.source, m.written_by,
                   agent_memory._state(m.quarantined, m.blocked, false, m.forgotten, m.superseded, m.trusted),
                   CASE WHEN m.open_incidents > 0 THEN 'expired' END]) OPERATOR(agent_memory.@@>) wanted)
-          AND (words IS NULL OR agent_memory._has_words(ARRAY[m.content, m.key, m.source_ref], words))
+          AND (words IS NULL OR agent_memory._has_words(words, m.content, m.key, m.source_ref))
           AND (subject IS NULL OR m.subject = subject) AND (shared IS NOT TRUE OR m.subject IS NULL)
           AND (session IS NULL OR m.session = session) AND (source IS NULL OR m.source = source)
           AND (written_by IS NULL OR m.written_by = written_by)
