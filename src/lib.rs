@@ -30,6 +30,7 @@ fn load() {
         return;
     }
     pg::settings::define();
+    pg::table::watch_names();
     pg::worker::register_launcher();
     read::record::spool::discard_on_standby();
     pg::hooks::install(pg::hooks::Hooks {

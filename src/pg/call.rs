@@ -171,7 +171,12 @@ impl ResultSet<'_> {
     /// The columns of `row` by name, and `rest` for those that it lacks. All rows have the columns of the first.
     pub fn push_row(&mut self, row: Row, rest: &[Value]) {
         let projection = self.projection.take().unwrap_or_else(|| Projection::new(self.columns, row.columns));
-        scratch(|| self.put(projection.apply(row, rest)));
+        let put = || self.put(projection.apply(row, rest));
+        if rest.iter().all(|value| matches!(value, Value::Null | Value::Float(_))) {
+            put()
+        } else {
+            scratch(put)
+        }
         self.projection = Some(projection);
     }
 

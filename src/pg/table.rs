@@ -2,12 +2,36 @@
 
 use super::row::{Column, Columns};
 use super::{Code, fail, unless_failing};
+use foldhash::HashMap;
 use pgrx::pg_sys::{self, Oid};
+use std::cell::RefCell;
 use std::ffi::CStr;
 
 pub struct Table(pub(super) pg_sys::Relation);
 
+// A call opens about ten tables and indexes, and looking each up by name would take a twentieth of its time.
+thread_local!(static KNOWN: RefCell<HashMap<Box<CStr>, Oid>> = RefCell::default());
+
+/// Has the known oids forgotten whenever a relation or a schema is made, renamed or dropped.
+pub fn watch_names() {
+    extern "C-unwind" fn forget(_argument: pg_sys::Datum, _cache: i32, _hash: u32) {
+        KNOWN.with(|known| known.try_borrow_mut().map(|mut known| known.clear()).ok());
+    }
+    for cache in [pg_sys::SysCacheIdentifier::RELNAMENSP, pg_sys::SysCacheIdentifier::NAMESPACENAME] {
+        // SAFETY: called while the postmaster loads the library, so every backend inherits the callback.
+        unsafe { pg_sys::CacheRegisterSyscacheCallback(cache as i32, Some(forget), pg_sys::Datum::null()) };
+    }
+}
+
 pub(super) fn oid(name: &CStr) -> Oid {
+    KNOWN.with_borrow(|known| known.get(name).copied()).unwrap_or_else(|| {
+        let oid = look_up(name);
+        KNOWN.with_borrow_mut(|known| known.insert(name.into(), oid));
+        oid
+    })
+}
+
+fn look_up(name: &CStr) -> Oid {
     // SAFETY: catalog lookups by name.
     let oid = unsafe {
         pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(c"agent_memory".as_ptr(), false))
