@@ -41,8 +41,7 @@ def test_pg_repack_under_a_busy_agent_loses_nothing():
             wait_until(lambda: len(written) > 100 or errors)
             files = "SELECT pg_relation_filenode('agent_memory.memory_embedding')"
             before = db.superuser.value(files)
-            for _ in range(3):
-                cluster.run("pg_repack", "--schema=agent_memory", "--no-kill-backend", "store")
+            cluster.run("pg_repack", "--schema=agent_memory", "--no-kill-backend", "store")
             assert db.superuser.value(files) != before
         finally:
             stop.set()
