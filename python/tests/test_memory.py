@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from psycopg.conninfo import make_conninfo
 
 from agent_memory import AsyncMemory, Error, Memory
 from cluster.test_pooler import pooler  # noqa: F401
-from harness import Server
+from harness import ROOT, Server
 from tests.client_helpers import IMPORT_PATH, embed
 from tests.memories import ANN, CHAT, contents, is_marked
 
@@ -41,6 +42,15 @@ def test_a_turn_is_recalled_in_another_session_and_by_nobody_else(open_memory):
     assert memory.prompt_block("coffee", subject="bob") == ""
     assert memory.forget(turn.id, **ANN) == 1
     assert memory.list(**ANN) == []
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("AGENT_MEMORY_PG_CONFIG", str(Server.staged().bindir / "pg_config"))
+    monkeypatch.chdir(tmp_path)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    exec(example, names := {})
+    names["memory"].close()
+    assert capsys.readouterr().out == "I live in Oslo\n"
 
 
 def test_a_growing_transcript_is_stored_and_embedded_once(open_memory):
