@@ -5,8 +5,8 @@ import re
 import subprocess
 
 import pytest
-from agent_memory.extraction import Extraction
 
+from agent_memory.extraction import Extraction
 from harness import ROOT
 
 PACKAGE = ROOT / "typescript"

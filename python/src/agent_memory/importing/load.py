@@ -83,7 +83,9 @@ def load(
     return report
 
 
-def _stage(admin: Connection, entries: Iterable[Entry], destination: Destination, report: Report) -> list[str]:
+def _stage(
+    admin: Connection, entries: Iterable[Entry], destination: Destination, report: Report
+) -> list[str]:
     """Copies the rows to the server, and gives the place of each."""
     places: list[str] = []
     admin.execute("CREATE TEMP TABLE staged (number bigint PRIMARY KEY, line text)")
