@@ -2,13 +2,17 @@
 
 -- Rule 9: one entry for each of these memories, which must still exist.
 CREATE FUNCTION agent_memory._log(t bigint, action text, ids uuid[], detail jsonb DEFAULT NULL, session text DEFAULT NULL)
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     caller text := agent_memory._caller();
 BEGIN
+    IF coalesce(ids, '{}') = '{}' THEN
+        RETURN;
+    END IF;
     WITH entry AS MATERIALIZED (
         SELECT agent_memory._new_id() AS id, m.id AS memory_id, m.trusted, m.subject, m.source
-        FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (ids))
+        FROM agent_memory._rows(t, ARRAY(SELECT DISTINCT unnest(ids) ORDER BY 1)) m)
     INSERT INTO agent_memory.write_event (tenant_id, id, at, memory_id, trusted, action, actor, subject, session, source, detail)
     SELECT t, e.id, agent_memory._id_time(e.id), e.memory_id, e.trusted, _log.action, caller, e.subject, _log.session,
            e.source, _log.detail
@@ -18,39 +22,48 @@ $$;
 
 -- To be called after these memories were hidden, shown again, approved or given another embedding.
 CREATE FUNCTION agent_memory._reindex(t bigint, ids uuid[])
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
+    IF coalesce(ids, '{}') = '{}' THEN
+        RETURN;
+    END IF;
     PERFORM agent_memory._index_stale(t, m.subject, side.trusted, array_agg(m.id), false)
-    FROM agent_memory.memory_row m, LATERAL (SELECT m.trusted UNION SELECT m.trusted_at_first) side (trusted)
-    WHERE m.tenant_id = t AND m.id = ANY (ids)
+    FROM agent_memory._rows(t, ids) m, LATERAL (SELECT m.trusted UNION SELECT m.trusted_at_first) side (trusted)
     GROUP BY m.subject, side.trusted;
     PERFORM agent_memory._index_add(t, ids);
 END
 $$;
 
--- All versions of the keys that these memories have.
+-- All versions of the keys that these memories have. Its order leaves the planner only the index on keys.
 CREATE FUNCTION agent_memory._versions(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
 BEGIN
+    IF coalesce(ids, '{}') = '{}' THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         SELECT v.id
-        FROM (SELECT DISTINCT m.subject, m.key FROM agent_memory.memory_row m
-              WHERE m.tenant_id = t AND m.id = ANY (ids)) named,
+        FROM (SELECT DISTINCT m.subject, m.key FROM agent_memory._rows(t, ids) m WHERE m.key IS NOT NULL) named,
              LATERAL (
-                 SELECT m.id FROM agent_memory.memory_row m
-                 WHERE m.tenant_id = t AND m.subject = named.subject AND m.key = named.key
+                 (SELECT m.id FROM agent_memory.memory_row m
+                  WHERE m.tenant_id = t AND m.subject = named.subject AND m.key = named.key ORDER BY m.superseded)
                  UNION ALL
-                 SELECT m.id FROM agent_memory.memory_row m
-                 WHERE m.tenant_id = t AND named.subject IS NULL AND m.subject IS NULL AND m.key = named.key
-                 OFFSET 0) v
-        WHERE named.key IS NOT NULL);
+                 (SELECT m.id FROM agent_memory.memory_row m
+                  WHERE m.tenant_id = t AND named.subject IS NULL AND m.subject IS NULL AND m.key = named.key
+                  ORDER BY m.subject, m.key, m.superseded)
+                 OFFSET 0) v);
 END
 $$;
 
 -- Versions are in the order of writing, except for a fact that was written after a later one.
 CREATE FUNCTION agent_memory._version_order(id uuid, placed_before uuid)
-RETURNS uuid[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp
-AS $$ SELECT ARRAY[coalesce(placed_before, id), CASE WHEN placed_before IS NOT NULL THEN id END] $$;
+RETURNS uuid[] LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY[coalesce(placed_before, id), CASE WHEN placed_before IS NOT NULL THEN id END];
+END
+$$;
 
 -- Rule 6: works out which versions are superseded. A blocked version supersedes nothing.
 -- To be called after these memories were blocked, freed, approved or imported. Gives the versions that changed.
@@ -68,14 +81,16 @@ BEGIN
             SELECT m.id, m.superseded,
                    greatest(m.outlived, max(agent_memory._version_rank(m.trusted)) FILTER (WHERE NOT m.blocked) OVER later)
                        >= agent_memory._rank_to_supersede(m.trusted, m.source) AS should_be
-            FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (versions)
+            FROM agent_memory._rows(t, versions) m
             WINDOW later AS (PARTITION BY m.subject, m.key ORDER BY agent_memory._version_order(m.id, m.placed_before) DESC
                              ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) v
         WHERE v.superseded <> v.should_be);
-    UPDATE agent_memory.memory_row m SET superseded = NOT m.superseded WHERE m.tenant_id = t AND m.id = ANY (changed);
-    PERFORM agent_memory._log(t, CASE WHEN m.superseded THEN 'supersede' ELSE 'reinstate' END, array_agg(m.id))
-    FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (changed) GROUP BY m.superseded;
-    PERFORM agent_memory._reindex(t, changed);
+    IF changed <> '{}' THEN
+        UPDATE agent_memory.memory_row m SET superseded = NOT m.superseded WHERE m.tenant_id = t AND m.id = ANY (changed);
+        PERFORM agent_memory._log(t, CASE WHEN m.superseded THEN 'supersede' ELSE 'reinstate' END, array_agg(m.id))
+        FROM agent_memory._rows(t, changed) m GROUP BY m.superseded;
+        PERFORM agent_memory._reindex(t, changed);
+    END IF;
     PERFORM agent_memory._settle_outdated(t, ids);
     RETURN changed;
 END
@@ -135,6 +150,9 @@ $$;
 CREATE FUNCTION agent_memory._log_named(t bigint, action text, ids uuid[], detail jsonb DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF coalesce(ids, '{}') = '{}' THEN
+        RETURN;
+    END IF;
     PERFORM agent_memory._log(t, action, ids, detail);
     PERFORM agent_memory._log_event(t, action, gone.id, detail)
     FROM (SELECT unnest(ids) EXCEPT SELECT m.id FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (ids)) gone (id);

@@ -17,8 +17,11 @@ $$;
 
 -- The ids that are not among the others, in linear time, which the array operators are not.
 CREATE FUNCTION agent_memory._without(ids uuid[], others uuid[])
-RETURNS uuid[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(others))
+RETURNS uuid[] LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(others));
+END
 $$;
 
 CREATE FUNCTION agent_memory._refuse_unknown(id uuid)
@@ -33,7 +36,7 @@ $$;
 -- Raises unless each id is a memory of this tenant or has left a trace in it.
 CREATE FUNCTION agent_memory._require_on_record(t bigint, ids uuid[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     PERFORM agent_memory._refuse_unknown(named.id) FROM unnest(ids) named (id)
     WHERE NOT EXISTS (
@@ -45,8 +48,11 @@ END
 $$;
 
 CREATE FUNCTION agent_memory._keeps_snapshot()
-RETURNS boolean LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$ SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable') $$;
+RETURNS boolean LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN current_setting('transaction_isolation') IN ('repeatable read', 'serializable');
+END
+$$;
 
 -- For calls that must see every row committed while they waited.
 CREATE FUNCTION agent_memory._require_read_committed(call text)
@@ -61,7 +67,7 @@ END
 $$;
 
 -- The rows with these ids, found by their key however small the planner takes the tenant to be. It has no search path
--- of its own, so that it can be inlined.
+-- of its own, so that it can be inlined. A function that reads only through it needs no custom plans, which are slow.
 CREATE FUNCTION agent_memory._rows(t bigint, ids uuid[])
 RETURNS SETOF agent_memory.memory_row LANGUAGE sql STABLE AS $$
     SELECT m.* FROM pg_catalog.unnest($2) named (id), LATERAL (

@@ -2,8 +2,12 @@
 
 -- The turns of those of these memories that are trusted facts.
 CREATE FUNCTION agent_memory._turns_of(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
+    IF coalesce(ids, '{}') = '{}' THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         SELECT DISTINCT turn.id FROM agent_memory._rows(t, ids) fact, agent_memory._rows(t, fact.derived_from) turn
         WHERE fact.kind = 'fact' AND fact.trusted AND turn.kind = 'turn' AND turn.subject = fact.subject);
@@ -13,7 +17,8 @@ $$;
 -- To be called after these memories have changed which version of their key is the current one. A turn is outdated
 -- by a key whose current version neither came from it nor says what its own fact did.
 CREATE FUNCTION agent_memory._settle_outdated(t bigint, ids uuid[])
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     change record;
 BEGIN

@@ -2,8 +2,12 @@
 
 -- What each of these memories' own subject derived from it. The log knows the subject of one that is gone.
 CREATE FUNCTION agent_memory._derived(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
+    IF coalesce(ids, '{}') = '{}' THEN
+        RETURN '{}';
+    END IF;
     RETURN agent_memory._without(ARRAY(
         SELECT m.id
         FROM (SELECT owner.subject, array_agg(named.id) AS ids
@@ -20,8 +24,12 @@ $$;
 
 -- The earlier versions of the keys of those of these memories that are trusted.
 CREATE FUNCTION agent_memory._earlier_versions(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
+    IF coalesce(ids, '{}') = '{}' THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         SELECT v.id FROM (
             SELECT v.id, v.superseded, bool_or(named.id IS NOT NULL AND v.trusted) OVER (
@@ -34,7 +42,8 @@ $$;
 -- What has to be hidden along with these memories: what was derived from them and, for a trusted fact, its turns and
 -- those of its key's earlier versions. `history` are those earlier versions. All of them have been locked with the family.
 CREATE FUNCTION agent_memory._hidden_with(t bigint, ids uuid[], OUT others uuid[], OUT history uuid[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     facts uuid[] := ARRAY(SELECT m.id FROM agent_memory._rows(t, ids) m WHERE m.kind = 'fact' AND m.trusted);
 BEGIN
@@ -45,8 +54,11 @@ $$;
 
 -- One erase may reach several subjects, and restoring for one of them must leave the others alone.
 CREATE FUNCTION agent_memory._act(call_id uuid, subject text)
-RETURNS uuid LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$ SELECT encode(substring(sha256(convert_to(call_id || subject, 'UTF8')) FOR 16), 'hex')::uuid $$;
+RETURNS uuid LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN encode(substring(sha256(convert_to(call_id || subject, 'UTF8')) FOR 16), 'hex')::uuid;
+END
+$$;
 
 -- Forgets these memories as one act for each subject, but none of an operator's, and takes `history` out of what list shows of a key.
 -- Gives the number that it hid.
@@ -56,6 +68,9 @@ DECLARE
     call_id uuid := agent_memory._new_id();
     newly_hidden uuid[];
 BEGIN
+    IF ids = '{}' AND history = '{}' THEN
+        RETURN 0;
+    END IF;
     SELECT array_agg(DISTINCT m.id), coalesce(array_agg(DISTINCT m.id) FILTER (WHERE NOT m.forgotten), '{}')
     INTO ids, newly_hidden FROM agent_memory._rows(t, ids) m
     WHERE m.subject IS NOT NULL AND m.source <> 'operator' AND agent_memory._unexpired(m.expires_at);
@@ -69,8 +84,10 @@ BEGIN
         forgotten_by = CASE WHEN m.forgotten THEN coalesce(m.forgotten_by, ARRAY[m.id]) END
             || agent_memory._act(call_id, m.subject)
     WHERE m.tenant_id = t AND m.id = ANY (ids);
-    UPDATE agent_memory.memory_row m SET forgotten_by = ARRAY[agent_memory._act(call_id, m.subject)]
-    WHERE m.tenant_id = t AND m.id = ANY (history) AND NOT m.forgotten;
+    IF history <> '{}' THEN
+        UPDATE agent_memory.memory_row m SET forgotten_by = ARRAY[agent_memory._act(call_id, m.subject)]
+        WHERE m.tenant_id = t AND m.id = ANY (history) AND NOT m.forgotten;
+    END IF;
     PERFORM agent_memory._log(t, 'forget', newly_hidden, detail, agent_memory._acting_session());
     PERFORM agent_memory._reindex(t, newly_hidden);
     RETURN cardinality(newly_hidden);
@@ -84,10 +101,13 @@ AS $$ SELECT agent_memory.current_session() WHERE agent_memory._access() <> 'rev
 
 -- The acts that hid these memories. One that was forgotten before acts were kept stands for its own.
 CREATE FUNCTION agent_memory._acts_behind(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN ARRAY(
         SELECT DISTINCT unnest(coalesce(m.forgotten_by, ARRAY[m.id])) FROM agent_memory._rows(t, ids) m
-        WHERE m.forgotten AND (m.evidence OR agent_memory._unexpired(m.expires_at)))
+        WHERE m.forgotten AND (m.evidence OR agent_memory._unexpired(m.expires_at)));
+END
 $$;
 
 -- All that was hidden in one act with any of these memories.
@@ -97,6 +117,9 @@ SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off A
 DECLARE
     acts uuid[] := agent_memory._acts_behind(t, ids);
 BEGIN
+    IF acts = '{}' THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         SELECT m.id FROM (SELECT DISTINCT m.subject FROM agent_memory._rows(t, ids) m WHERE m.forgotten) own, LATERAL (
             SELECT m.id, m.forgotten_by FROM agent_memory.memory_row m
@@ -113,6 +136,9 @@ DECLARE
     together uuid[] := agent_memory._forgotten_together(t, ids);
     shown uuid[];
 BEGIN
+    IF acts = '{}' THEN
+        RETURN '{}';
+    END IF;
     UPDATE agent_memory.memory_row m
     SET forgotten_by = nullif(ARRAY(SELECT act.id FROM unnest(m.forgotten_by) act (id) WHERE act.id <> ALL (acts)), '{}')
     WHERE m.tenant_id = t AND m.id = ANY (together);

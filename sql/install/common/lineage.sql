@@ -22,8 +22,8 @@ UNION ALL
 
 -- These ids with all their ancestors, or all their descendants, whether or not the memories still exist.
 CREATE FUNCTION agent_memory._kin(t bigint, ids uuid[], upward boolean)
-RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_sort = off
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN ARRAY(
         WITH RECURSIVE reached (id) AS (
@@ -38,7 +38,8 @@ $$;
 
 -- The quarantine marks on these ids and on their ancestors.
 CREATE FUNCTION agent_memory._marks_above(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM agent_memory.quarantine_mark q WHERE q.tenant_id = t) THEN
         RETURN '{}';

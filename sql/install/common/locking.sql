@@ -16,7 +16,8 @@ $$;
 
 -- Locks what it can of these memories, and gives those that another transaction holds.
 CREATE FUNCTION agent_memory._try_lock(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     ids := agent_memory._without(ids, ARRAY(
         SELECT named.id FROM unnest(ids) named (id), LATERAL (
@@ -105,7 +106,8 @@ $$;
 
 -- Locks these memories and all that they affect, and gives the ids of those that exist.
 CREATE FUNCTION agent_memory._lock_memories(t bigint, ids uuid[], urgent boolean DEFAULT false)
-RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     PERFORM agent_memory._lock_family(t, ids, descendants => false, urgent => urgent);
     RETURN ARRAY(SELECT DISTINCT m.id FROM agent_memory._rows(t, ids) m ORDER BY m.id);

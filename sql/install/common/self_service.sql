@@ -2,8 +2,12 @@
 
 -- Those of these memories that are the context's subject's. Any other counts as one that does not exist.
 CREATE FUNCTION agent_memory._own(t bigint, ids uuid[])
-RETURNS uuid[] LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$ SELECT ARRAY(SELECT m.id FROM agent_memory._rows(t, ids) m WHERE m.subject = agent_memory.current_subject()) $$;
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN ARRAY(SELECT m.id FROM agent_memory._rows(t, ids) m WHERE m.subject = agent_memory.current_subject());
+END
+$$;
 
 CREATE FUNCTION agent_memory._require_own(t bigint, ids uuid[])
 RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp
@@ -22,7 +26,8 @@ RETURNS text LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE FUNCTION agent_memory._require_users_right(t bigint, ids uuid[], verb text, to_show boolean)
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     obstacle record;
 BEGIN
