@@ -127,6 +127,16 @@ def test_wordings_of_one_thing_do_not_crowd_out_another(user, copies):
     assert len(user.ask("diet", k=50)) == 1 + len(WORDINGS) * copies
 
 
+def test_the_items_of_a_list_are_no_repeats(user):
+    user.say(
+        "Not allergic at all, as far as anyone knows, to tea or the cat next door", 1, *[0] * 5, 2
+    )
+    allergies = [f"I am allergic to {each}" for each in ("peanuts", "shellfish", "mould", "pollen")]
+    for at, text in enumerate(allergies):
+        user.say(text, 1.3, *[0] * at, 1)
+    assert sorted(user.ask("what am I allergic to", k=4)) == sorted(allergies)
+
+
 def test_lookalikes_with_their_own_values_are_no_repeats(user):
     user.say("Walked by the river and then home over the hill", 1, 0, 1)
     steps = [f"Walked {count} steps" for count in (6200, 8579, 5135, 8004, 9100)]

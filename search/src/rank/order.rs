@@ -16,11 +16,13 @@ const HYBRID_FLOOR_MARGIN: f32 = 0.5;
 
 /// The most that a memory loses of its lead for repeating one that was chosen.
 const REPEAT_LOSS: f32 = 0.6;
-/// Between these resemblances it comes to count as a repeat, if it adds few words; and between the next, whatever
-/// it adds. Turns on one topic resemble each other too, but each has words of its own.
-const ALIKE: (f32, f32) = (0.45, 0.85);
+/// Between these resemblances it comes to count as a repeat, whatever it adds.
 const SAME: (f32, f32) = (0.85, 0.97);
+/// Between these, if it adds few words. Turns on one topic resemble each other too, but each has words of its own.
+const ALIKE: (f32, f32) = (0.45, 0.85);
 const FEW_NEW_WORDS: (f32, f32) = (2.0, 5.0);
+/// Or between these, if each has a word that the other lacks: the embeddings of two allergies are alike too.
+const ALIKE_IF_BOTH_ADD: (f32, f32) = (0.62, 0.95);
 /// Only repeats of the first few are looked for, which bounds the work for a large k.
 const MOST_COMPARED: usize = 16;
 
@@ -94,8 +96,9 @@ impl Order<'_, '_> {
         });
         // Only among those that would be shown anyway, so that being older costs no memory its place.
         let shown = k.max(USUAL_K).min(candidates.len());
-        self.later_first(&mut candidates[..shown], floor);
-        answer_first(&mut candidates, floor);
+        let lenient = if candidates.len() < USUAL_K { floor.lowered() } else { floor };
+        self.later_first(&mut candidates[..shown], lenient);
+        answer_first(&mut candidates, lenient);
         let (mut ordered, distinct) = self.without_repeats(candidates.into(), k, floor);
         let has_waste = distinct < k || ordered.iter().take(k).any(|one| one.hit.score < worst);
         if self.keeps_own_places {
@@ -137,11 +140,11 @@ impl Order<'_, '_> {
             (None, None) => 0.0,
             _ => return false,
         };
-        // Cosines differ less than keyword scores do, and gains more.
+        // Gains differ by more than keyword scores and cosines do.
         let is_within = |resemblance: f32| {
             let share = EQUAL_IF_UNLIKE + (EQUAL_IF_ALIKE - EQUAL_IF_UNLIKE) * ramp(resemblance, VERSIONS);
             worse.hit.keyword >= better.hit.keyword * (1.0 - share)
-                && cosine_gap <= share / 2.0
+                && cosine_gap <= share
                 && better.gain - worse.gain <= 2.0 * share
         };
         // The cheap tests come first.
@@ -204,8 +207,12 @@ impl Order<'_, '_> {
             // Long memories with hardly a word in common are not worth reading embeddings for.
             let cosine =
                 (adds_little > 0.0 || overlap > VERSIONS.0).then(|| self.cosine(&next.hit, &earlier.hit));
-            let resemblance = cosine.flatten().map_or(overlap, |cosine| floor.share_of(cosine).max(overlap));
-            let repeats = ramp(resemblance, SAME).max(adds_little * ramp(resemblance, ALIKE));
+            let cosine = cosine.flatten();
+            let resemblance = cosine.map_or(overlap, |cosine| floor.share_of(cosine).max(overlap));
+            let both_add = wording.new_words(other).min(other.new_words(wording)) > 0.5;
+            let alike =
+                ramp(resemblance, if both_add && cosine.is_some() { ALIKE_IF_BOTH_ADD } else { ALIKE });
+            let repeats = ramp(resemblance, SAME).max(adds_little * alike);
             if repeats > 0.0 {
                 next.hit.score = floor.scale(next.hit.score, 1.0 - REPEAT_LOSS * repeats);
             }
@@ -224,6 +231,11 @@ impl Order<'_, '_> {
 }
 
 impl Floor {
+    /// Among a handful of memories none may be unrelated, and the floor is then too high.
+    fn lowered(self) -> Self {
+        Self { cosine: (1.0 - 2.0 * (1.0 - self.cosine)).max(0.0), ..self }
+    }
+
     fn scale(self, score: f32, share: f32) -> f32 {
         self.score + (score - self.score) * share
     }
