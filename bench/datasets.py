@@ -111,7 +111,11 @@ def _beam_chat(name: str, chat: dict[str, Any]) -> Task:
 
 
 def beam(data: Path) -> list[Task]:
-    """One task a chat, one memory for each of the user's turns."""
+    """One task a chat, one memory for each of the user's turns.
+
+    The file maps each chat's number to `turns` (id, session, date, content) and `questions`
+    (question, and as evidence the ids of turns).
+    """
     return [_beam_chat(*chat) for chat in _read(data / "beam", "beam*.json").items()]
 
 
@@ -136,7 +140,11 @@ def _persona(name: str, persona: dict[str, Any]) -> Task:
 
 
 def memora(data: Path) -> list[Task]:
-    """One task a persona, one memory for each of the user's turns."""
+    """One task a persona, one memory for each of the user's turns.
+
+    The file maps each persona to `sessions` (id, date, and messages with role, content and
+    share_memory) and `questions` (question, and as evidence the ids of sessions).
+    """
     return [_persona(*persona) for persona in _read(data / "memora", "weekly*.json").items()]
 
 
