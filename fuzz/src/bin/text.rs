@@ -22,7 +22,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let block = |text| {
         let mut block = Block::default();
-        block.add(&Entry { source: Some(text), date: None, untrusted: false, content: text }, usize::MAX);
+        block.add(
+            &Entry { source: Some(text), date: None, untrusted: false, outdated: false, content: text },
+            usize::MAX,
+        );
         block.close()
     };
     let (plain, hostile) = (block("plain"), block(text));
