@@ -81,6 +81,15 @@ def test_restore_undoes_one_forget_whole_and_no_other(acme, agent):
     assert contents(acme.reviewer.call("restore", [second.id])) == ["second", "of both"]
 
 
+def test_restore_reopens_a_keys_history_though_a_quarantine_came_between(acme, agent):
+    agent.remember("Oslo", key="city")
+    later = agent.remember("Lima", key="city")
+    agent.forget(key="city")
+    acme.reviewer.call("quarantine", [later.id], "doubtful")
+    acme.reviewer.call("restore", [later.id])
+    assert contents(agent.list(key="city", versions=True)) == ["Lima", "Oslo"]
+
+
 def test_a_forgotten_memory_is_deleted_within_30_days_unless_it_is_evidence(db, acme, agent):
     gone, evidence, old = (agent.remember(text, ttl="1 year") for text in ("a", "b", "c"))
     for memory in gone, evidence, old:

@@ -123,7 +123,12 @@ BEGIN
     RETURN ARRAY(
         SELECT m.id FROM (SELECT DISTINCT m.subject FROM agent_memory._rows(t, ids) m WHERE m.forgotten) own, LATERAL (
             SELECT m.id, m.forgotten_by FROM agent_memory.memory_row m
-            WHERE m.tenant_id = t AND m.subject = own.subject AND m.hidden OFFSET 0) m
+            WHERE m.tenant_id = t AND m.subject = own.subject AND m.hidden
+            UNION ALL
+            -- An earlier version keeps its act while a quarantine of the later one has made it current again.
+            SELECT m.id, m.forgotten_by FROM agent_memory.memory_row m
+            WHERE m.tenant_id = t AND m.subject = own.subject AND m.key IS NOT NULL AND NOT m.hidden AND m.forgotten_by IS NOT NULL
+            OFFSET 0) m
         WHERE EXISTS (SELECT FROM unnest(coalesce(m.forgotten_by, ARRAY[m.id])) act (id) WHERE act.id = ANY (acts)));
 END
 $$;
