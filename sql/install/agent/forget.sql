@@ -21,7 +21,7 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('cannot forget: %s has read untrusted input',
                              coalesce('session "' || agent_memory.current_session() || '"', 'a session of this subject')),
-            HINT = 'Forget from a session that has not called observe.';
+            HINT = 'Forget from a session that has not called observe, or pass the user''s request as asked_in.';
     END IF;
 END
 $$;
