@@ -61,7 +61,8 @@ class Memory:
     forgotten_on: int | None = None
     hidden_by: frozenset = frozenset()  # The calls of forget.
     deleted: bool = False
-    blocked_when_deleted: bool = False
+    # The ids of the versions that a deleted one goes on superseding, if it comes after them.
+    outlived_by: frozenset = frozenset()
 
     @property
     def forgotten(self):

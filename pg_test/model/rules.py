@@ -62,8 +62,10 @@ class Store:
             if later is memory:
                 return False
             if later.key == memory.key and later.subject == memory.subject:
-                blocked = later.blocked_when_deleted if later.deleted else self.blocked(later)
-                if not blocked and (
+                counts = (
+                    memory.id in later.outlived_by if later.deleted else not self.blocked(later)
+                )
+                if counts and (
                     later.trusted or not (memory.trusted or memory.source == "operator")
                 ):
                     return True
@@ -435,7 +437,10 @@ class Store:
 
     def delete(self, memories):
         for memory in memories:
-            memory.deleted, memory.blocked_when_deleted = True, self.blocked(memory)
+            if not self.blocked(memory):
+                versions = self.of_key(memory.subject, memory.key)
+                memory.outlived_by = frozenset(version.id for version in versions)
+            memory.deleted = True
         return len(memories)
 
     def erase(self, caller, ids):
