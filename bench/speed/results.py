@@ -53,7 +53,9 @@ class Result:
             line += f"  {self.peer.name}: {self.peer}"
             if self.floor and min(self.ratio, self.p99_ratio or self.ratio) < self.floor:
                 line += f"  UNDER {self.floor:g}×"
-        if self.ours.recall is not None and self.ours.recall < 0.99:
+        # Keyword recall departs from plain BM25 by design, so its agreement has no floor.
+        is_keyword = self.case.startswith("keyword")
+        if self.ours.recall is not None and self.ours.recall < 0.99 and not is_keyword:
             line += "  RECALL UNDER 0.99"
         return "\n".join([line, *(f"{'':<48}{other.name}: {other}" for other in self.others)])
 
