@@ -120,3 +120,17 @@ def test_a_refused_forget_names_no_memory_that_the_agent_cannot_see(acme, agent)
     acme.reviewer.remember("rule", "operator", key="k", derived_from=[page.id], subject="alice")
     with raises("42501", '^cannot forget key "k"'):
         agent.forget(key="k")
+
+
+def test_a_commit_that_follows_a_forgotten_parent_waits_for_no_other_version(db, acme, agent):
+    parent, oldest = agent.remember("Has asthma"), agent.remember("Well", key="health")
+    agent.remember("Unwell", key="health")
+    writer = acme.login("agent", subject="alice")
+    writer.connection.execute("SET lock_timeout = '5s'")
+    # Stands for another writer of the key, who keeps a lock while it waits for this commit.
+    holding = "SELECT FROM agent_memory.memory_row WHERE id = %s FOR NO KEY UPDATE"
+    with db.superuser.transaction(), writer.connection.transaction():
+        writer.remember("Wheezes", key="health", derived_from=[parent.id])
+        agent.forget(id=parent.id)
+        db.superuser.execute(holding, [oldest.id])
+    assert agent.sees() == []

@@ -105,7 +105,7 @@ CREATE FUNCTION agent_memory._follow_parents(t bigint, to_reblock uuid[], to_hid
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM agent_memory._settle_blocks(t, agent_memory._lock_family(t, to_reblock), named => '{}');
-    PERFORM agent_memory._lock_family(t, to_hide);
+    -- Nobody else can see these yet, so they need no locks. Waiting for their keys' other versions could deadlock.
     PERFORM agent_memory._hide(t, agent_memory._derived(t, to_hide) || to_hide);
 END
 $$;
