@@ -57,11 +57,11 @@ BEGIN
     PERFORM agent_memory._require_wish_to_forget(t, asked_in);
     PERFORM agent_memory._before_locking();
 
-    -- A new version of the key may commit while this waits.
+    -- A new version of the key may commit while this waits. The first round covers it, so that no later one waits with locks.
     LOOP
         targets := CASE WHEN id IS NULL THEN agent_memory._current_versions(t, own, key) ELSE ARRAY[id] END;
         EXIT WHEN targets = locked;
-        PERFORM agent_memory._lock_family(t, targets || request);
+        PERFORM agent_memory._lock_family(t, targets || request, whole_keys => id IS NULL);
         locked := targets;
     END LOOP;
 
