@@ -135,17 +135,17 @@ pub fn before_commit() {
     let Some(scope) = cited.values().next().map(|parent| parent.scope.clone()) else { return };
     owner::finish_writes(|| {
         let _scope = scope.enter();
-        recheck(scope.tenant, cited);
+        recheck(scope.tenant, &cited);
     });
 }
 
-fn recheck(tenant: i64, cited: BTreeMap<Id, Cited>) {
+fn recheck(tenant: i64, cited: &BTreeMap<Id, Cited>) {
     static LOCK_MARKS: Statement =
         Statement::new("SELECT agent_memory._lock_marks($1, to_change => false)", &[BIGINT]);
     static FOLLOW: Statement =
-        Statement::new("SELECT agent_memory._follow_parents($1, $2, $3)", &[BIGINT, UUIDS, UUIDS]);
+        Statement::new("SELECT agent_memory._follow_parents($1, $2, $3, $4)", &[BIGINT, UUIDS, UUIDS, UUIDS]);
     let (mut to_reblock, mut to_hide, mut gone) = (Vec::<Id>::new(), Vec::<Id>::new(), Vec::new());
-    for (id, parent) in cited {
+    for (&id, parent) in cited {
         let Some(rows) = lock(tenant, id) else {
             gone.push((id, parent));
             continue;
@@ -182,7 +182,8 @@ fn recheck(tenant: i64, cited: BTreeMap<Id, Cited>) {
             "Retry the transaction.",
         );
     }
-    FOLLOW.run(&values![tenant, &to_reblock[..], &to_hide[..]]);
+    let written: Vec<Id> = cited.values().flat_map(|parent| &parent.children).copied().collect();
+    FOLLOW.run(&values![tenant, &written[..], &to_reblock[..], &to_hide[..]]);
 }
 
 /// As against having expired.

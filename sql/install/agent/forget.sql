@@ -26,13 +26,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION agent_memory._current_versions(t bigint, subject text, key text)
-RETURNS uuid[] LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(
-        SELECT m.id FROM agent_memory.memory_row m
-        WHERE m.tenant_id = t AND m.subject = $2 AND m.key = $3 AND m.superseded = false AND NOT m.blocked ORDER BY m.trusted, m.id)
-$$;
-
 CREATE FUNCTION agent_memory.forget(
     id uuid DEFAULT NULL, key text DEFAULT NULL,
     tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL, asked_in uuid DEFAULT NULL)
@@ -57,13 +50,10 @@ BEGIN
     PERFORM agent_memory._require_wish_to_forget(t, asked_in);
     PERFORM agent_memory._before_locking();
 
-    -- A new version of the key may commit while this waits. The first round covers it, so that no later one waits with locks.
-    LOOP
-        targets := CASE WHEN id IS NULL THEN agent_memory._current_versions(t, own, key) ELSE ARRAY[id] END;
-        EXIT WHEN targets = locked;
-        PERFORM agent_memory._lock_family(t, targets || request, whole_keys => id IS NULL);
-        locked := targets;
-    END LOOP;
+    locked := agent_memory._lock_family(t, array_remove(ARRAY[id, asked_in], NULL), key => key);
+    -- A key that had no version to lock may have been given one since.
+    targets := CASE WHEN id IS NOT NULL THEN ARRAY[id]
+                    ELSE ARRAY(SELECT unnest(agent_memory._current_versions(t, key)) INTERSECT SELECT unnest(locked)) END;
 
     -- The scope makes another subject's memory one that does not exist.
     IF EXISTS (

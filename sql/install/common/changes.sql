@@ -57,6 +57,20 @@ BEGIN
 END
 $$;
 
+-- The versions of one of the context's subject's keys that are neither superseded nor blocked.
+CREATE FUNCTION agent_memory._current_versions(t bigint, key text)
+RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+    own text := agent_memory.current_subject();
+BEGIN
+    RETURN ARRAY(
+        SELECT m.id FROM agent_memory.memory_row m
+        WHERE m.tenant_id = t AND m.subject = own AND m.key = _current_versions.key AND m.superseded = false AND NOT m.blocked
+        ORDER BY m.trusted, m.id);
+END
+$$;
+
 -- Versions are in the order of writing, except for a fact that was written after a later one.
 CREATE FUNCTION agent_memory._version_order(id uuid, placed_before uuid)
 RETURNS uuid[] LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -101,11 +101,17 @@ END
 $$;
 
 -- For a commit: its new memories whose parents have meanwhile been quarantined or restored, or forgotten or erased.
-CREATE FUNCTION agent_memory._follow_parents(t bigint, to_reblock uuid[], to_hide uuid[])
+-- `written` are all of its new memories that have parents.
+--
+-- It holds locks, so waiting for more could deadlock. Nor does it need to: nobody else can see its new memories, and
+-- it locked the versions that they can supersede when it wrote them.
+CREATE FUNCTION agent_memory._follow_parents(t bigint, written uuid[], to_reblock uuid[], to_hide uuid[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM agent_memory._settle_blocks(t, agent_memory._lock_family(t, to_reblock), named => '{}');
-    -- Nobody else can see these yet, so they need no locks. Waiting for their keys' other versions could deadlock.
+    -- There are other descendants only if an application has cited an id before it was committed.
+    PERFORM agent_memory._lock_family(
+        t, agent_memory._without(agent_memory._kin(t, to_reblock || to_hide, upward => false), written));
+    PERFORM agent_memory._settle_blocks(t, agent_memory._kin(t, to_reblock, upward => false), named => '{}');
     PERFORM agent_memory._hide(t, agent_memory._derived(t, to_hide) || to_hide);
 END
 $$;

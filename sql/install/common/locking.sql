@@ -56,10 +56,10 @@ $$;
 
 -- Locks these memories, their descendants if asked, and all that they affect. Gives the ids with the descendants,
 -- whether or not they still exist. `marks` is for a call that changes quarantine marks, `urgent` for one that removes poison.
--- With `whole_keys`, every version of their keys counts as named.
+-- The current versions of the context's subject's `key` count as named, even if they are written while this waits.
 CREATE FUNCTION agent_memory._lock_family(
     t bigint, ids uuid[], descendants boolean DEFAULT true, marks boolean DEFAULT false, urgent boolean DEFAULT false,
-    whole_keys boolean DEFAULT false)
+    key text DEFAULT NULL)
 RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     family uuid[];
@@ -77,7 +77,7 @@ BEGIN
             -- nothing new, nothing new can appear.
             locked := '{}';
             LOOP
-                family := CASE WHEN whole_keys THEN ids || agent_memory._without(agent_memory._versions(t, ids), ids) ELSE ids END;
+                family := CASE WHEN key IS NULL THEN ids ELSE ids || agent_memory._current_versions(t, key) END;
                 family := CASE WHEN descendants THEN agent_memory._kin(t, family, upward => false) ELSE family END;
                 unlocked := agent_memory._without(agent_memory._affected(t, family), locked);
                 EXIT WHEN unlocked = '{}';
