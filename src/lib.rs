@@ -37,6 +37,7 @@ fn load() {
         before_commit: || {
             write::parents::before_commit();
             write::observe::store();
+            write::known::before_commit();
             index::pending::flush(index::pending::Occasion::Commit);
             read::record::before_commit();
         },
@@ -44,6 +45,7 @@ fn load() {
         after_transaction: |aborted| {
             caller::context::reset();
             write::observe::reset();
+            write::known::reset();
             write::parents::reset();
             write::contention::reset();
             read::record::reset();

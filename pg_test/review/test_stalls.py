@@ -6,6 +6,7 @@ import uuid
 
 import psycopg
 import pytest
+from psycopg.types.json import Jsonb
 
 from harness import raises, wait_until
 from review.team import Team
@@ -56,6 +57,20 @@ def test_citing_an_unknown_id_holds_up_nobody(team):
     team.reviewer.execute("SET lock_timeout = '1ms'")
     assert len(team.review("quarantine", [poison.id])) == 1
     team.sandbox.execute("COMMIT")
+
+
+def test_a_resent_transcript_holds_up_no_erasure(db, team):
+    transcript = Jsonb([{"role": "user", "content": "hello"}])
+    where = {"tenant": "acme", "subject": "ann", "session": "chat"}
+    team.agent.call("remember_messages", transcript, **where)
+    # Long enough ago for its hash to be renewed.
+    db.superuser.execute("UPDATE agent_memory.known_message SET expires_at = now() + '9 days'")
+    team.agent.execute("BEGIN")
+    team.agent.call("remember_messages", transcript, **where)
+    team.reviewer.execute("SET lock_timeout = '1s'")
+    assert team.review("erase_subject", "ann")[0].memories == 1
+    team.agent.execute("COMMIT")
+    assert db.superuser.value("SELECT count(*) FROM agent_memory.known_message") == 0
 
 
 @pytest.mark.parametrize("key", [None, "k"])

@@ -3,6 +3,7 @@
 //! Only a salted hash is kept. It outlives the memory, so nothing that was forgotten or erased comes back.
 
 use crate::caller::Caller;
+use crate::pg::owner;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{BIGINT, Statement, TEXT, TIDS, TIMESTAMP, UUID};
 use crate::pg::table::Table;
@@ -13,6 +14,7 @@ use agent_memory_conversation::Turn;
 use agent_memory_search::Id;
 use foldhash::HashSet;
 use sha2::{Digest, Sha256};
+use std::cell::RefCell;
 
 /// A message stays known for at least a year after it was last seen.
 const LASTS: i64 = 366 * DAY;
@@ -37,8 +39,7 @@ fn hash(tenant: &Tenant, caller: &Caller, turn: &Turn, previous: Option<&Turn>) 
 pub struct Sorted<'a> {
     /// Each with its hash, in order.
     pub new: Vec<(&'a Turn<'a>, Id)>,
-    due_for_renewal: Vec<Tid>,
-    snapshot: Snapshot,
+    due_for_renewal: Vec<Id>,
 }
 
 /// Tells the new turns from the known ones.
@@ -53,30 +54,51 @@ pub fn sort<'a>(tenant: &Tenant, caller: &Caller, turns: &'a [Turn<'a>]) -> Sort
         }
         match scan.seek(&values![tenant.id, caller.subject(), hash]).next() {
             None => new.push((turn, hash)),
-            Some(row) => {
-                due_for_renewal.extend((row.get::<Timestamp>(c"expires_at") < due).then(|| row.tid()))
-            }
+            Some(row) => due_for_renewal.extend((row.get::<Timestamp>(c"expires_at") < due).then_some(hash)),
         }
     }
-    drop(scan);
-    Sorted { new, due_for_renewal, snapshot }
+    Sorted { new, due_for_renewal }
 }
 
 fn expiry() -> Timestamp {
     time::statement_start() + LASTS + SLACK
 }
 
+// A transaction has one context, so these hashes are all one subject's.
+thread_local!(static TO_RENEW: RefCell<Option<(Caller, HashSet<Id>)>> = const { RefCell::new(None) });
+
+pub fn reset() {
+    TO_RENEW.take();
+}
+
 impl Sorted<'_> {
-    pub fn renew_known(&self) {
-        static RENEW: Statement = Statement::new(
-            "UPDATE agent_memory.known_message SET expires_at = $2
-             WHERE ctid = ANY (ARRAY(SELECT ctid FROM agent_memory.known_message WHERE ctid = ANY ($1) FOR UPDATE SKIP LOCKED))",
-            &[TIDS, TIMESTAMP],
-        );
+    /// Not before then, or an open transaction would hold their rows and keep `erase_subject` waiting.
+    pub fn renew_at_commit(&self, caller: &Caller) {
         if !self.due_for_renewal.is_empty() {
-            RENEW.run_in(&self.snapshot, &values![&self.due_for_renewal[..], expiry()]);
+            TO_RENEW.with_borrow_mut(|due| {
+                due.get_or_insert_with(|| (caller.clone(), HashSet::default()))
+                    .1
+                    .extend(&self.due_for_renewal)
+            });
         }
     }
+}
+
+pub fn before_commit() {
+    static RENEW: Statement = Statement::new(
+        "UPDATE agent_memory.known_message SET expires_at = $2
+         WHERE ctid = ANY (ARRAY(SELECT ctid FROM agent_memory.known_message WHERE ctid = ANY ($1) FOR UPDATE SKIP LOCKED))",
+        &[TIDS, TIMESTAMP],
+    );
+    let Some((caller, hashes)) = TO_RENEW.take() else { return };
+    owner::finish_writes(|| {
+        let (table, snapshot) = (Table::read(c"known_message"), Snapshot::latest());
+        let (mut scan, _scope) = (table.scan(c"known_message_pkey", &snapshot), caller.write_scope().enter());
+        let find =
+            |hash| Some(scan.seek(&values![caller.context.tenant, caller.subject(), hash]).next()?.tid());
+        let rows: Vec<Tid> = hashes.into_iter().filter_map(find).collect();
+        RENEW.run_in(&snapshot, &values![&rows[..], expiry()]);
+    });
 }
 
 /// False if another transaction has sent the same message meanwhile.

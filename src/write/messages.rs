@@ -98,7 +98,7 @@ fn remember_messages<'a>(
     let (mut result, _scope) = (call.rows(), caller.write_scope().enter());
     contention::pass_gates(&caller.context);
     let sorted = known::sort(&tenant, &caller, &transcript.turns);
-    sorted.renew_known();
+    sorted.renew_at_commit(&caller);
     let mut continues_call = false;
     for &(turn, hash) in sorted.new.iter().filter(|(turn, _)| !is_too_long(turn)) {
         let write = error::prefixed(

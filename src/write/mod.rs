@@ -3,7 +3,7 @@
 pub mod contention;
 mod fact;
 mod history;
-mod known;
+pub mod known;
 mod log;
 mod messages;
 pub mod observe;
