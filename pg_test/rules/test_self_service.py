@@ -129,3 +129,10 @@ def test_the_manuals_example_runs(db, agent):
     (example,) = blocks("users.md")
     assert "held|web_page|untrusted_source" in db.cluster.psql(example, db.name)
     assert [(m.content, m.expires_at) for m in ann.list()] == [("soon", None)]
+
+
+def test_an_export_after_erasure_has_no_recall_that_was_still_in_the_spool(acme, agent):
+    agent.remember("hello")
+    agent.recall("hello")
+    acme.user.call("erase_subject")
+    assert acme.user.call("export_subject") == []

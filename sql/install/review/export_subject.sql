@@ -8,6 +8,7 @@ DECLARE
     internal constant text[] := '{tenant_id,outlived,hidden,said_at,placed_before,outdated_key,forgotten_by,born_blocked,kind}';
     -- What a reviewer has found or suspects is not the user's to see.
     withheld constant text[] := CASE WHEN for_reviewer THEN '{}' ELSE '{evidence,open_incidents,blocked,quarantined,flags}' END;
+    scope agent_memory._scope;
 BEGIN
     RETURN QUERY
         SELECT 'memory', to_jsonb(m) - internal - withheld || jsonb_build_object(
@@ -27,6 +28,8 @@ BEGIN
         SELECT 'write', to_jsonb(e) - internal - CASE WHEN for_reviewer THEN '' ELSE 'detail' END
         FROM agent_memory._writes_of(t, subject) e
         WHERE for_reviewer OR e.action NOT IN ('quarantine', 'block', 'unblock') ORDER BY e.id;
+    -- The subject's own scope would miss the entries that erase_subject has taken its name from, and find them in the spool.
+    scope := agent_memory._maintenance_scope(t);
     RETURN QUERY
         SELECT 'recall', to_jsonb(e) - internal
         FROM (SELECT * FROM agent_memory._recalls_of(t, subject)
