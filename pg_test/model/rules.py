@@ -209,7 +209,6 @@ class Store:
             )
             later = head if head and head.said > new.said else None
         current = head if head and self.live(head) and not later else None
-        is_pinned = current and current.expires == NEVER and (current.pinned or current.reviewed)
         by_model = not (
             new.kind or pasted or source == "operator" or caller.access == "self_service"
         )
@@ -220,7 +219,7 @@ class Store:
             "observed_session": by_model and self.tainted(caller),
             "untrusted_parent": len(fit) < len(new.derived_from) or not grounded,
             **self.overruled(new),
-            "pinned_key": is_fact and is_pinned,
+            "pinned_key": is_fact and current and self.is_pinned(current),
             "unsupported_value": is_fact
             and DOMAIN in content
             and not any(DOMAIN in p.content for p in fit),
@@ -229,10 +228,17 @@ class Store:
         new.reviewed = reviewer and new.trusted
         new, twins, _ = self.write(new, [] if new.kind == "turn" else self.of(caller.subject))
         if current and new.trusted and not ttl and not twins:
-            same = current.content == content
-            inherited = min(current.expires, NEVER if same else self.now + rule.max_ttl)
-            new.expires, new.pinned = max(new.expires, inherited), same and is_pinned
+            self.inherit(new, current)
         return new, twins, later
+
+    def is_pinned(self, memory):
+        return memory.expires == NEVER and (memory.pinned or memory.reviewed)
+
+    def inherit(self, new, old):
+        same = old.content == new.content
+        inherited = min(old.expires, NEVER if same else self.now + self.sources[new.source].max_ttl)
+        new.expires = max(new.expires, inherited)
+        new.pinned = new.pinned or (same and self.is_pinned(old))
 
     def write(self, new, others):
         """Gives the new memory, or else all that it repeats, any one of which will do."""
@@ -324,16 +330,16 @@ class Store:
             for old in named
             if old in m.ancestors and old.subject == m.subject
         ]
-        turns = [turn for fact in facts + history for turn in self.turns([fact])]
+        turns = [turn for fact in facts + self.earlier(named) for turn in self.turns([fact])]
         return [m for m in derived + turns if m not in named], history
 
-    def hide(self, memories, history):
+    def hide(self, memories, history, is_erasure=False):
         call = object()
         fit = {m for m in memories if m.subject and m.source != "operator"}
         fit = {m for m in fit if not m.deleted and not self.expired(m)}
         new = {memory for memory in fit if not memory.forgotten}
         history = {memory for memory in history if not memory.hidden_by}
-        if new or history:
+        if new or history or is_erasure:
             for memory in fit - new:
                 memory.hidden_by |= {(call, memory.subject)}
             for memory in new | (history - fit):
@@ -389,10 +395,15 @@ class Store:
         by_user = caller.access == "self_service"
         named, *checks = self.under_review(ids)
         refuse(*checks)
+        heads = [(m, self.head(m.subject, m.key)) for m in named if m.key and not m.trusted]
+        replaced = [(memory, head) for memory, head in heads if head and self.live(head)]
         for memory in named:
             memory.expires = self.restarted(memory, **clock)
             memory.held_because, memory.reviewed = None, memory.reviewed or not by_user
             memory.pinned = by_user if clock.get("permanent") else memory.pinned and not clock
+        for memory, old in replaced:
+            if not clock.get("ttl") and not self.superseded(memory):
+                self.inherit(memory, old)
         return named
 
     def share(self, caller, id, **clock):
@@ -451,7 +462,7 @@ class Store:
         return self.erase_memories(named)
 
     def erase_memories(self, named):
-        self.hide(*self.hidden_with(named))
+        self.hide(*self.hidden_with(named), is_erasure=True)
         return self.delete([memory for memory in named if not memory.deleted])
 
     def erase_subject(self, caller, subject):

@@ -134,3 +134,43 @@ def test_a_commit_that_follows_a_forgotten_parent_waits_for_no_other_version(db,
         agent.forget(id=parent.id)
         db.superuser.execute(holding, [oldest.id])
     assert agent.sees() == []
+
+
+@pytest.mark.parametrize("approver", ["user", "reviewer"])
+@pytest.mark.parametrize(
+    ("text", "ttl", "days"),
+    [("Peanut allergy", None, None), ("Nut allergy", None, YEAR), ("Peanut allergy", "2 days", 2)],
+)
+def test_an_approved_version_inherits_as_a_trusted_write_does(
+    acme, agent, approver, text, ttl, days
+):
+    kept = agent.remember("Peanut allergy", key="allergy")
+    acme.user.call("approve", [kept.id], permanent=True)
+    chat = agent.at(session="chat")
+    (turn,) = chat.say("I am allergic to peanuts")
+    held = chat.extract(text, turn, key="allergy")
+    assert (held.held_because, lifetime(held)) == ("pinned_key", 30)
+    (approved,) = getattr(acme, approver).call("approve", [held.id], ttl=ttl)
+    assert lifetime(approved) == days
+    assert chat.extract("No allergy", turn, key="allergy").trusted == (days is not None)
+
+
+def test_restoring_one_parent_shows_nothing_that_came_from_an_erased_one(acme, agent):
+    job, asthma = agent.remember("Is a nurse"), agent.remember("Has asthma")
+    agent.remember("A nurse with asthma", derived_from=[job.id, asthma.id])
+    acme.user.forget(id=job.id)
+    acme.user.call("erase", [asthma.id])
+    acme.user.call("restore", [job.id])
+    assert agent.sees() == ["Is a nurse"]
+
+
+@pytest.mark.parametrize("by", ["id", "key"])
+def test_forgetting_a_corrected_fact_hides_the_turn_that_it_came_from(acme, agent, by):
+    chat = agent.at(session="chat")
+    (turn,) = chat.say("I live in Paris")
+    chat.extract("Lives in Paris", turn, key="city")
+    correction = acme.user.remember("Lives in Rome", key="city")
+    acme.user.forget(**{by: getattr(correction, by)})
+    assert agent.sees() == []
+    acme.user.call("restore", [correction.id])
+    assert agent.sees() == ["I live in Paris", "Lives in Rome"]

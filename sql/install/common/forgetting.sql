@@ -39,8 +39,8 @@ BEGIN
 END
 $$;
 
--- What has to be hidden along with these memories: what was derived from them and, for a trusted fact, its turns and
--- those of its key's earlier versions. `history` are those earlier versions. All of them have been locked with the family.
+-- What has to be hidden along with these memories: what was derived from them and, for a trusted one, the turns behind
+-- it and behind its key's earlier versions. `history` are a fact's earlier versions. All have been locked with the family.
 CREATE FUNCTION agent_memory._hidden_with(t bigint, ids uuid[], OUT others uuid[], OUT history uuid[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
@@ -48,11 +48,13 @@ DECLARE
     facts uuid[] := ARRAY(SELECT m.id FROM agent_memory._rows(t, ids) m WHERE m.kind = 'fact' AND m.trusted);
 BEGIN
     history := agent_memory._earlier_versions(t, facts);
-    others := agent_memory._without(agent_memory._derived(t, ids) || agent_memory._turns_of(t, facts || history), ids);
+    others := agent_memory._without(
+        agent_memory._derived(t, ids) || agent_memory._turns_of(t, facts || agent_memory._earlier_versions(t, ids)), ids);
 END
 $$;
 
--- One erase may reach several subjects, and restoring for one of them must leave the others alone.
+-- The id of what one call hid for one subject. An erase may reach several subjects, and restoring for one of them must
+-- leave the others alone.
 CREATE FUNCTION agent_memory._act(call_id uuid, subject text)
 RETURNS uuid LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -61,8 +63,9 @@ END
 $$;
 
 -- Forgets these memories as one act for each subject, but none of an operator's, and takes `history` out of what list shows of a key.
--- Gives the number that it hid.
-CREATE FUNCTION agent_memory._hide(t bigint, ids uuid[], history uuid[] DEFAULT '{}', detail jsonb DEFAULT NULL)
+-- Gives the number that it hid. A forget that hides nothing new is no act; an erasure always is one.
+CREATE FUNCTION agent_memory._hide(
+    t bigint, ids uuid[], history uuid[] DEFAULT '{}', detail jsonb DEFAULT NULL, is_erasure boolean DEFAULT false)
 RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     call_id uuid := agent_memory._new_id();
@@ -75,7 +78,7 @@ BEGIN
     INTO ids, newly_hidden FROM agent_memory._rows(t, ids) m
     WHERE m.subject IS NOT NULL AND m.source <> 'operator' AND agent_memory._unexpired(m.expires_at);
     history := ARRAY(SELECT m.id FROM agent_memory._rows(t, history) m WHERE m.forgotten_by IS NULL AND NOT m.forgotten);
-    IF newly_hidden = '{}' AND history = '{}' THEN
+    IF newly_hidden = '{}' AND history = '{}' AND NOT is_erasure THEN
         RETURN 0;
     END IF;
     -- One that is forgotten already joins this act too, so that undoing only the other does not bring it back.

@@ -38,6 +38,35 @@ RETURNS timestamptz LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS
         END
 $$;
 
+-- Rule 5: a held version that an approval has made current inherits the time of the one that it replaces, as a trusted
+-- write does (`lifetime` in src/write/store.rs). `changed` is what _settle_keys gave.
+CREATE FUNCTION agent_memory._inherit_time(t bigint, approved uuid[], changed uuid[])
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    heir record;
+BEGIN
+    FOR heir IN
+        SELECT * FROM (
+            SELECT v.id, v.source, lead(v.content) OVER pair = v.content AS is_same_text,
+                   lead(coalesce(v.expires_at, 'infinity')) OVER pair AS old_expiry,
+                   lead(v.expires_at IS NULL AND (v.pinned OR v.reviewed)) OVER pair AS was_pinned
+            FROM (SELECT * FROM agent_memory._rows(t, approved) m WHERE m.key IS NOT NULL AND NOT m.superseded
+                  UNION ALL
+                  SELECT * FROM agent_memory._rows(t, agent_memory._without(changed, approved)) m
+                  WHERE m.superseded AND m.trusted AND NOT m.forgotten AND NOT m.blocked) v
+            WINDOW pair AS (PARTITION BY v.subject, v.key ORDER BY v.superseded)) v
+        WHERE v.old_expiry IS NOT NULL
+    LOOP
+        UPDATE agent_memory.memory_row m SET
+            pinned = m.pinned OR heir.is_same_text AND heir.was_pinned,
+            expires_at = nullif(greatest(coalesce(m.expires_at, 'infinity'), least(heir.old_expiry, CASE WHEN NOT heir.is_same_text
+                THEN agent_memory._expiry(statement_timestamp(), agent_memory._source_max_ttl(t, heir.source)) END)), 'infinity')
+        WHERE m.tenant_id = t AND m.id = heir.id;
+    END LOOP;
+END
+$$;
+
 CREATE FUNCTION agent_memory.approve(
     ids uuid[], ttl interval DEFAULT NULL, permanent boolean DEFAULT false, tenant text DEFAULT NULL,
     subject text DEFAULT NULL)
@@ -48,6 +77,7 @@ DECLARE
     by_user boolean := agent_memory._access() = 'self_service';
     named uuid[] := agent_memory._checked_ids(ids);
     held uuid[];
+    changed uuid[];
     scope agent_memory._scope := agent_memory._write_scope();
 BEGIN
     PERFORM agent_memory._before_locking();
@@ -63,7 +93,10 @@ BEGIN
         expires_at = agent_memory._reviewed_expiry(t, m.source, m.expires_at, ttl, permanent)
     WHERE m.tenant_id = t AND m.id = ANY (named);
     PERFORM agent_memory._log(t, 'approve', named);
-    PERFORM agent_memory._settle_keys(t, held);
+    changed := agent_memory._settle_keys(t, held);
+    IF ttl IS NULL AND changed <> '{}' THEN
+        PERFORM agent_memory._inherit_time(t, held, changed);
+    END IF;
     PERFORM agent_memory._reindex(t, held);
     RETURN QUERY SELECT * FROM agent_memory._as_memories(t, named);
 END

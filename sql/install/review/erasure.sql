@@ -27,7 +27,7 @@ DECLARE
     budget bigint := 50000;
     erased bigint;
 BEGIN
-    PERFORM agent_memory._hide(t, along.others, along.history);
+    PERFORM agent_memory._hide(t, along.others, along.history, is_erasure => true);
     -- The terms of a memory that has expired may still be in its audience's index.
     FOR subject, gone IN
         SELECT e.subject, array_agg(e.memory_id) FROM agent_memory.write_event e
