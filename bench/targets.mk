@@ -3,7 +3,7 @@
 .PHONY: bench bench-full bench-report ranking ranking-tune
 
 bench bench-full: export PG = 18
-bench: pgvector venv
+bench: pgvector venv bench/speed/node_modules
 	@$(PYTHON) -m bench.speed $(B)
 
 bench-full: pgvector venv test-tools bench/speed/node_modules
