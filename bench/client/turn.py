@@ -1,14 +1,17 @@
-"""A chat turn, which is one hybrid recall and one write, through Memory and the middleware."""
+"""A chat turn, which is one hybrid recall and one write, through each client and middleware."""
 
 import asyncio
 import itertools
 import json
+import subprocess
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+from types import CoroutineType
 from typing import Annotated, Any, NotRequired
 
-import numpy as np
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain_core.language_models import FakeListChatModel
@@ -17,13 +20,13 @@ from langgraph.channels import UntrackedValue
 from pgvector.psycopg import register_vector
 from psycopg_pool import ConnectionPool
 
-from agent_memory import Memory
+from agent_memory import AsyncMemory, Memory
 from agent_memory.langchain import MemoryMiddleware
 from bench.embeddings import DIMENSIONS, Vectors
 from bench.speed import peer_table
 from bench.speed.peer_plans import COLUMNS, FUSED
 from bench.wordnet import glosses
-from harness import Cluster, Database, wait_until
+from harness import Cluster, wait_until
 
 # A user's memories, and the exchanges so far in the thread.
 SIZES = {"usual": (200, 10), "ten times": (2000, 100)}
@@ -50,6 +53,8 @@ _PEER_INSERT = """
     VALUES (%(user)s, 'chat', %(text)s, '{}', %(vector)b) RETURNING id"""
 
 Embed = Callable[[Sequence[str]], list[Vectors]]
+# Each contender's turns, in milliseconds.
+Times = dict[str, list[float]]
 
 
 class Peer:
@@ -93,55 +98,84 @@ class PeerMiddleware(AgentMiddleware[_PeerState, Any, Any]):
         return handler(request.override(messages=[*history, shown]))
 
 
-def _load_peer_and_settle(db: Database, said: dict[str, list[Any]], embed: Embed) -> None:
-    sql = db.superuser
-    sql.execute("CREATE EXTENSION vector")
-    sql.execute(peer_table.TABLE.format(dimensions=DIMENSIONS))
-    register_vector(sql)
-    columns = "owner, content, metadata, embedding"
-    with sql.cursor().copy(f"COPY peer ({columns}) FROM STDIN (FORMAT binary)") as copy:
-        copy.set_types(["text", "text", "jsonb", "vector"])
-        for user, messages in said.items():
-            for message in messages:
-                copy.write_row((user, message.text, {}, embed([message.text])[0]))
-    for name in "peer_id", "peer_owner", "peer_words":
-        sql.execute(f"CREATE INDEX {name} ON peer {peer_table.USUAL_INDEXES[name]}")
-    wait_until(lambda: not sql.value("SELECT count(*) FROM agent_memory.index_chore"), timeout=600)
-    sql.execute("VACUUM ANALYZE")
-    sql.execute("CHECKPOINT")
+class Chats:
+    """A database in which each user has `memories`, on both sides.
+
+    The last `exchanges` of them are the user's thread, which our middleware is still to store.
+    """
+
+    def __init__(self, cluster: Cluster, memories: int, exchanges: int) -> None:
+        stored = USERS * memories
+        texts, vectors = glosses(stored + CONTENDERS * TURNS)
+        self.vectors = dict(zip(texts, vectors, strict=True))
+        self.unsaid = texts[stored:]
+        said = {f"user{n}": texts[n:stored:USERS] for n in range(USERS)}
+        self.threads = {user: all[-exchanges:] for user, all in said.items()}
+        self.db = cluster.create_database()
+        self.role = self.db.role("agent", self.db.tenant(dimensions=DIMENSIONS))
+        with self.memory() as memory:
+            for user, all in said.items():
+                earlier = [HumanMessage(text, id=str(uuid.uuid4())) for text in all[:-exchanges]]
+                for start in range(0, len(earlier), 20):
+                    memory.add(earlier[start : start + 20], subject=user, session=f"chat-{start}")
+        self._load_peer(said)
+
+    def embed(self, batch: Sequence[str]) -> list[Vectors]:
+        return [self.vectors[text] for text in batch]
+
+    def memory(self) -> Memory:
+        return Memory(self.db.conninfo(self.role), tenant="acme", embed=self.embed)
+
+    def async_memory(self) -> AsyncMemory:
+        async def embed(batch: Sequence[str]) -> list[Vectors]:
+            return self.embed(batch)
+
+        return AsyncMemory(self.db.conninfo(self.role), tenant="acme", embed=embed)
+
+    def settle(self) -> None:
+        sql = self.db.superuser
+        chores = "SELECT count(*) FROM agent_memory.index_chore"
+        wait_until(lambda: not sql.value(chores), timeout=600)
+        sql.execute("VACUUM ANALYZE")
+        sql.execute("CHECKPOINT")
+
+    def _load_peer(self, said: dict[str, list[str]]) -> None:
+        sql = self.db.superuser
+        sql.execute("CREATE EXTENSION vector")
+        sql.execute(peer_table.TABLE.format(dimensions=DIMENSIONS))
+        register_vector(sql)
+        columns = "owner, content, metadata, embedding"
+        with sql.cursor().copy(f"COPY peer ({columns}) FROM STDIN (FORMAT binary)") as copy:
+            copy.set_types(["text", "text", "jsonb", "vector"])
+            for user, texts in said.items():
+                for text in texts:
+                    copy.write_row((user, text, {}, self.vectors[text]))
+        for name in "peer_id", "peer_owner", "peer_words":
+            sql.execute(f"CREATE INDEX {name} ON peer {peer_table.USUAL_INDEXES[name]}")
 
 
-def _medians(
-    turns: dict[str, Callable[[str, str], object]], texts: Sequence[str]
-) -> dict[str, float]:
-    """In milliseconds. The contenders take turns, to share the noise. The first round warms up."""
-    times: dict[str, list[float]] = {name: [] for name in turns}
+async def _race(turns: dict[str, Callable[[str, str], object]], texts: Sequence[str]) -> Times:
+    """The contenders take turns, to share the noise."""
+    times: Times = {name: [] for name in turns}
     unsaid, users = iter(texts), itertools.cycle(f"user{n}" for n in range(USERS))
     for _ in range(ROUNDS):
         for name, turn in turns.items():
             for _ in range(TURNS // ROUNDS):
                 user, text = next(users), next(unsaid)
                 start = time.perf_counter()
-                turn(user, text)
+                if isinstance(pending := turn(user, text), CoroutineType):
+                    await pending
                 times[name].append((time.perf_counter() - start) * 1000)
-    return {name: float(np.median(all[TURNS // ROUNDS :])) for name, all in times.items()}
+    return times
 
 
-def _measure(cluster: Cluster, memories: int, exchanges: int) -> dict[str, float]:
-    stored = USERS * memories
-    texts, vectors = glosses(stored + CONTENDERS * TURNS)
-    row_of = {text: row for row, text in enumerate(texts)}
-
-    def embed(batch: Sequence[str]) -> list[Vectors]:
-        return [vectors[row_of[text]] for text in batch]
-
+def _python(chats: Chats) -> Times:
     said = {
-        f"user{n}": [HumanMessage(text, id=str(uuid.uuid4())) for text in texts[n:stored:USERS]]
-        for n in range(USERS)
+        user: [HumanMessage(text, id=str(uuid.uuid4())) for text in texts]
+        for user, texts in chats.threads.items()
     }
-    earlier = {user: all[:-exchanges] for user, all in said.items()}
     threads = {
-        user: [m for one in all[-exchanges:] for m in (one, AIMessage(one.text, id=f"re {one.id}"))]
+        user: [m for one in all for m in (one, AIMessage(one.text, id=f"re {one.id}"))]
         for user, all in said.items()
     }
 
@@ -156,46 +190,74 @@ def _measure(cluster: Cluster, memories: int, exchanges: int) -> dict[str, float
         memory.add(text, subject=user, session="chat")
 
     async def async_turn(user: str, text: str) -> None:
-        await memory.aio.recall(text, subject=user, session="chat", k=K)
-        await memory.aio.add(text, subject=user, session="chat")
+        assert len(await async_memory.recall(text, subject=user, session="chat", k=K)) == K
+        await async_memory.add(text, subject=user, session="chat")
 
-    db = cluster.create_database()
-    conninfo = db.conninfo(db.role("agent", db.tenant(dimensions=DIMENSIONS)))
-    with Memory(conninfo, tenant="acme", embed=embed) as memory, asyncio.Runner() as runner:
-        for user, messages in earlier.items():
-            for start in range(0, len(messages), 20):
-                memory.add(messages[start : start + 20], subject=user, session=f"chat-{start}")
+    async def race() -> Times:
+        contenders = {
+            "Memory": turn,
+            "AsyncMemory": async_turn,
+            "peer": peer.turn,
+            "agent": agent(),
+            "middleware": agent(middleware),
+            "peer's middleware": agent(PeerMiddleware(peer)),
+        }
+        async with async_memory:
+            return await _race(contenders, chats.unsaid)
+
+    async_memory, peer = chats.async_memory(), Peer(chats.db.conninfo(), chats.embed)
+    with chats.memory() as memory, peer.pool:
         middleware = MemoryMiddleware(memory, subject=lambda run: run.context)
         chat: Any = create_agent(FakeListChatModel(responses=["ok"]), middleware=[middleware])
         for user, messages in said.items():
-            for message in messages[-exchanges:]:
+            for message in messages:
                 chat.invoke({"messages": [message]}, THREAD, context=user)
-        _load_peer_and_settle(db, said, embed)
-        peer = Peer(db.conninfo(), embed)
-        with peer.pool:
-            contenders = {
-                "Memory": turn,
-                "AsyncMemory": lambda user, text: runner.run(async_turn(user, text)),
-                "peer": peer.turn,
-                "agent": agent(),
-                "middleware": agent(middleware),
-                "peer's middleware": agent(PeerMiddleware(peer)),
-            }
-            medians = _medians(contenders, texts[stored:])
-    db.drop()
-    return medians
+        chats.settle()
+        return asyncio.run(race())
+
+
+def _typescript(chats: Chats) -> Times:
+    def numbered(statement: str) -> str:
+        return statement.replace(")b", ")s") % {"user": "$1", "text": "$2", "vector": "$3"}
+
+    used = itertools.chain(chats.unsaid, *chats.threads.values())
+    work = {
+        "k": K,
+        "rounds": ROUNDS,
+        "turnsPerRound": TURNS // ROUNDS,
+        "vectors": {text: chats.vectors[text].tolist() for text in used},
+        "threads": chats.threads,
+        "unsaid": chats.unsaid,
+        "peerRecall": numbered(_PEER_RECALL),
+        "peerInsert": numbered(_PEER_INSERT),
+    }
+    with subprocess.Popen(
+        ["node", Path(__file__).with_suffix(".mjs")],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=chats.db.cluster.environment(chats.db.name, chats.role),
+        text=True,
+    ) as node:
+        assert node.stdin and node.stdout
+        print(json.dumps(work), file=node.stdin, flush=True)
+        assert node.stdout.readline() == "stored\n"
+        chats.settle()
+        times: Times = json.loads(node.communicate("go\n")[0])
+    return times
 
 
 def run(cluster: Cluster) -> None:
-    print("| a turn through | memories | exchanges | median ms | pgvector | speed-up |")
-    print("|---|---|---|---|---|---|")
-    for memories, exchanges in SIZES.values():
-        ms = _measure(cluster, memories, exchanges)
-        added = ms["middleware"] - ms["agent"], ms["peer's middleware"] - ms["agent"]
-        for name, (ours, theirs) in {
-            "Memory": (ms["Memory"], ms["peer"]),
-            "AsyncMemory": (ms["AsyncMemory"], ms["peer"]),
-            f"the middleware, over the bare agent's {ms['agent']:.2f}": added,
-        }.items():
-            figures = f"{ours:.2f} | {theirs:.2f} | {theirs / ours:.1f}×"
-            print(f"| {name} | {memories} | {exchanges} | {figures} |", flush=True)
+    print("| language | a turn through | memories | exchanges | median ms | pgvector | speed-up |")
+    print("|---|---|---|---|---|---|---|")
+    for language, measure in ("Python", _python), ("TypeScript", _typescript):
+        for memories, exchanges in SIZES.values():
+            chats = Chats(cluster, memories, exchanges)
+            # The first round warms up.
+            ms = {name: median(all[TURNS // ROUNDS :]) for name, all in measure(chats).items()}
+            chats.db.drop()
+            rows = {name: (ms[name], ms["peer"]) for name in ms if name.endswith("Memory")}
+            added = ms["middleware"] - ms["agent"], ms["peer's middleware"] - ms["agent"]
+            rows[f"the middleware, over the bare agent's {ms['agent']:.2f}"] = added
+            for name, (ours, theirs) in rows.items():
+                figures = f"{ours:.2f} | {theirs:.2f} | {theirs / ours:.1f}×"
+                print(f"| {language} | {name} | {memories} | {exchanges} | {figures} |", flush=True)
