@@ -55,13 +55,21 @@ _TYPES = {
 _TYPE_OF = {name: type for type, names in _TYPES.items() for name in names}
 
 
-def invocation(function: str, arguments: Mapping[str, object]) -> tuple[str, list[object]]:
-    """The SQL of a call, and its parameters. An argument of None is left to its default."""
+def invocation(
+    query: str, function: str, arguments: Mapping[str, object], *own: object
+) -> tuple[bytes, list[object]]:
+    """`query` with a call in place of {call}, and its parameters, which follow the query's `own`.
+
+    An argument of None is left to its default.
+    """
     given = {name: value for name, value in arguments.items() if value is not None}
-    return _invocation(function, tuple(given)), list(given.values())
+    return _invocation(query, function, tuple(given), len(own)), [*own, *given.values()]
 
 
 @lru_cache(maxsize=256)
-def _invocation(function: str, names: tuple[str, ...]) -> str:
-    arguments = ", ".join(f"{name} => %s::{_TYPE_OF.get(name, 'text')}" for name in names)
-    return f"agent_memory.{function}({arguments})"
+def _invocation(query: str, function: str, names: tuple[str, ...], taken: int) -> bytes:
+    arguments = ", ".join(
+        f"{name} => ${number}::{_TYPE_OF.get(name, 'text')}"
+        for number, name in enumerate(names, taken + 1)
+    )
+    return query.format(call=f"agent_memory.{function}({arguments})").encode()

@@ -52,7 +52,6 @@ async def call(function: Callable[..., Any], *arguments: object) -> Any:
     """Calls a sync or an async function, without blocking an async caller's event loop."""
     blocking = _blocking.get()
     if blocking is None:
-        # A thread, not an async connection, so that one client serves any number of event loops.
         if is_async(function):
             return await function(*arguments)
         result = await asyncio.to_thread(function, *arguments)

@@ -1,5 +1,6 @@
 """Connections, which follow libpq's conventions, and embeddings on the wire."""
 
+import asyncio
 import json
 import os
 import struct
@@ -11,21 +12,26 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg import adapt, postgres, pq
+from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import namedtuple_row
 from psycopg.types.json import set_json_loads
 
+from agent_memory.concurrency import call, is_blocking
 from agent_memory.errors import Error, explained
+from agent_memory.wire import MakeRow, PooledConnection
 
 Connection = psycopg.Connection[Any]
 EmbedFunction = Callable[[list[str]], Sequence[Sequence[float]]]
 # The last arguments of every call that an agent makes.
 CONTEXT = "tenant => %s, subject => %s, session => %s"
 T = TypeVar("T")
+C = TypeVar("C", bound=Connection)
 
 # How long a call keeps trying to connect, so that it outlasts a restart of the server.
 RECONNECT_SECONDS = 10.0
@@ -80,6 +86,10 @@ psycopg.adapters.register_dumper(Embedding, _EmbeddingDumper)
 
 def connect(conninfo: str = "", **options: Any) -> Connection:
     """An autocommit connection that gives named tuples, to a database that has the extension."""
+    return _open_checked(psycopg.Connection, conninfo, **options)
+
+
+def _open_checked(kind: type[C], conninfo: str, /, **options: Any) -> C:
     try:
         conninfo_to_dict(conninfo)
     except psycopg.ProgrammingError:
@@ -89,7 +99,7 @@ def connect(conninfo: str = "", **options: Any) -> Connection:
             "Write it as postgresql://user@host/database or as 'host=... dbname=... user=...'.",
         ) from None
     with explained():
-        connection = _open(conninfo, **options)
+        connection = _open(kind, conninfo, **options)
         try:
             connection.execute("SELECT 'agent_memory'::regnamespace")
         except psycopg.Error:
@@ -98,15 +108,15 @@ def connect(conninfo: str = "", **options: Any) -> Connection:
     return connection
 
 
-def _open(conninfo: str, **options: Any) -> Connection:
+def _open(kind: type[C], conninfo: str, /, **options: Any) -> C:
     # Left to itself, psycopg waits over two minutes for a host that does not answer.
     if "connect_timeout" not in conninfo and "PGCONNECT_TIMEOUT" not in os.environ:
         options.setdefault("connect_timeout", _CONNECT_TIMEOUT_SECONDS)
-    return psycopg.connect(conninfo, **_OPTIONS | options)
+    return kind.connect(conninfo, **_OPTIONS | options)
 
 
-def _tuned(connection: Connection) -> Connection:
-    """Lets `execute(prepare=True)` take effect, unless a pooler is in between."""
+def _tuned(connection: PooledConnection) -> PooledConnection:
+    """Lets `fetch` and `execute(prepare=True)` prepare, unless a pooler is in between."""
     # A pooler makes up the process id that it tells its clients.
     if (
         connection.execute("SELECT pg_backend_pid()").fetchall()[0][0]
@@ -156,8 +166,8 @@ class Pool:
         self._conninfo = conninfo
         self._size = size
         with explained():
-            self._idle = deque([_tuned(connect(conninfo))])
-        self._slots = threading.Semaphore(size)
+            self._idle = deque([_tuned(_open_checked(PooledConnection, conninfo))])
+        self._free_all_slots()
         self._close = weakref.finalize(self, _close_all, self._idle)
         _pools.add(self)
         try:
@@ -169,16 +179,18 @@ class Pool:
     def close(self) -> None:
         self._close()
 
-    def run(self, work: Callable[[Connection], T]) -> T:
+    def run(self, work: Callable[[PooledConnection], T]) -> T:
         """Runs `work`, which must be safe to repeat: it runs again if the connection was lost."""
         if not self._close.alive:
             raise Error("this client is closed", "Make a new one.")
         deadline = time.monotonic() + RECONNECT_SECONDS
-        if not self._slots.acquire(timeout=BUSY_SECONDS):
+        try:
+            self._slots.get(timeout=BUSY_SECONDS)
+        except Empty:
             raise Error(
                 f"all {self._size} connections were busy for {BUSY_SECONDS} seconds",
                 "Raise pool_size, or look in pg_stat_activity for what they wait for.",
-            )
+            ) from None
         try:
             with explained():
                 connection = self._take(deadline)
@@ -197,20 +209,82 @@ class Pool:
                 finally:
                     self._give_back(connection)
         finally:
-            self._slots.release()
+            self._slots.put(None)
 
-    def _take(self, deadline: float) -> Connection:
+    async def fetch(self, query: bytes, parameters: Sequence[object], row: MakeRow) -> list[Any]:
+        """Runs one statement as `run` would. An async caller takes a thread only to wait."""
+        if not is_blocking() and (idle := self._lend_to_loop()):
+            with explained():
+                try:
+                    return await self._fetch_in_loop(idle, idle.fetch(query, parameters, row))
+                except psycopg.OperationalError:
+                    if not idle.broken:
+                        raise
+            _close_all(self._idle)
+
+        def work(connection: PooledConnection) -> list[Any]:
+            return connection.wait(connection.fetch(query, parameters, row))
+
+        rows: list[Any] = await call(self.run, work)
+        return rows
+
+    def _lend_to_loop(self) -> PooledConnection | None:
+        """An idle connection, if one can be had without waiting."""
+        try:
+            self._loop_slots.pop()
+        except IndexError:
+            return None
+        try:
+            self._slots.get_nowait()
+            return self._idle.pop()
+        except IndexError:
+            self._slots.put(None)
+        except Empty:
+            pass
+        self._loop_slots.append(None)
+        return None
+
+    async def _fetch_in_loop(self, connection: PooledConnection, steps: PQGen[T]) -> T:
+        def give_back() -> None:
+            self._give_back(connection)
+            self._slots.put(None)
+            self._loop_slots.append(None)
+
+        def finish_unheard() -> None:
+            connection.drain()
+            give_back()
+
+        end = give_back
+        try:
+            return await connection.wait_in_loop(steps)
+        except asyncio.CancelledError:
+            # The server goes on, so the connection keeps its slot until the statement has ended.
+            end = threading.Thread(target=finish_unheard, daemon=True).start
+            raise
+        finally:
+            end()
+
+    def _free_all_slots(self) -> None:
+        # As a semaphore, a SimpleQueue is many times quicker than threading's.
+        self._slots: SimpleQueue[None] = SimpleQueue()
+        for _ in range(self._size):
+            self._slots.put(None)
+        # Event loops leave one slot to threads, or a blocking call in a loop could wait for that
+        # loop. The default loop of Windows cannot watch a socket.
+        self._loop_slots = [None] * (0 if sys.platform == "win32" else self._size - 1)
+
+    def _take(self, deadline: float) -> PooledConnection:
         while True:
             with suppress(IndexError):
                 return self._idle.pop()
             try:
-                return _tuned(_open(self._conninfo))
+                return _tuned(_open(PooledConnection, self._conninfo))
             except psycopg.OperationalError:
                 if time.monotonic() >= deadline:
                     raise
             time.sleep(_RECONNECT_PAUSE_SECONDS)
 
-    def _give_back(self, connection: Connection) -> None:
+    def _give_back(self, connection: PooledConnection) -> None:
         if self._close.alive and connection.pgconn.transaction_status == pq.TransactionStatus.IDLE:
             self._idle.append(connection)
         else:
@@ -220,7 +294,7 @@ class Pool:
 _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 
-def _close_all(connections: deque[Connection]) -> None:
+def _close_all(connections: deque[PooledConnection]) -> None:
     with suppress(IndexError):
         while True:
             connections.pop().close()
@@ -231,7 +305,7 @@ def _disown_connections() -> None:
     for pool in _pools:
         # Dropped, not closed: closing would end the parent's sessions.
         pool._idle.clear()
-        pool._slots = threading.Semaphore(pool._size)
+        pool._free_all_slots()
 
 
 if hasattr(os, "register_at_fork"):

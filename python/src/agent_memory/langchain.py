@@ -149,7 +149,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any, Any]):
         self, run: _Run, messages: Sequence[BaseMessage], said: Collection[str] = ()
     ) -> None:
         """Stores the messages whose ids are in `said`. Any other may mark the session."""
-        new = [m for m in messages if m.id not in run.noted and not self._is_inert(run, m)]
+        new = [m for m in self._without_inert(run.subject, messages) if m.id not in run.noted]
         if not new:
             return
         context: dict[str, Any] = {"subject": run.subject, "session": run.session}
@@ -175,13 +175,18 @@ class MemoryMiddleware(AgentMiddleware[_State, Any, Any]):
             self._own_turns.update(own)
         run.noted.update(message.id for message in new if message.id)
 
-    def _is_inert(self, run: _Run, message: BaseMessage) -> bool:
-        """Whether the database would do nothing with it, as with most of a long transcript."""
-        if not isinstance(message.content, str) or any(message.additional_kwargs.values()):
-            return False
-        if message.type == "human":
-            return hash((run.subject, message.id, message.content)) in self._own_turns
-        return message.type == "ai"
+    def _without_inert(self, subject: str, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """Leaves out those that the database would do nothing with: most of a long transcript."""
+        kept = []
+        for message in messages:
+            text, kind, extras = message.content, message.type, message.additional_kwargs
+            is_plain = isinstance(text, str) and not (extras and any(extras.values()))
+            if not is_plain or not (
+                kind == "ai"
+                or (kind == "human" and hash((subject, message.id, text)) in self._own_turns)
+            ):
+                kept.append(message)
+        return kept
 
 
 def _is_top_level() -> bool:

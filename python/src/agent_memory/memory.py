@@ -6,15 +6,14 @@ from datetime import datetime, timedelta
 from typing import Any, Self
 from uuid import UUID
 
-from psycopg.rows import RowFactory, args_row, scalar_row, tuple_row
-
 from agent_memory.calls import Erasure, Record, invocation
 from agent_memory.client import Client
 from agent_memory.concurrency import call
-from agent_memory.database import Connection, Embedding
+from agent_memory.database import Embedding
 from agent_memory.embedder import Vector, packed
 from agent_memory.encoding import to_json
-from agent_memory.transcript import Message, Messages, as_messages, sendable, transcript_json
+from agent_memory.transcript import Message, Messages, as_messages, has_no_turn, transcript_json
+from agent_memory.wire import MakeRow
 
 Id = UUID | str
 Json = Mapping[str, Any]
@@ -22,16 +21,15 @@ Json = Mapping[str, Any]
 Records = builtins.list[Record]
 Transcript = builtins.list[Message]
 
-_RECORD_COLUMNS = ", ".join(Record._fields)
-_RECORD_ROW = args_row(Record)
+_RECORDS = f"SELECT {', '.join(Record._fields)} FROM {{call}}"
 _MAX_K = 1000
 _BLOCK_TAG = "<retrieved_memories"
 # The block of the first k that are not excluded; how many those are; and how many were found.
 _BLOCK = """
-    SELECT agent_memory.prompt_block(m, %s::integer) FILTER (WHERE is_shown),
+    SELECT agent_memory.prompt_block(m, $1::integer) FILTER (WHERE is_shown),
         count(*) FILTER (WHERE is_shown), count(*)
-    FROM (SELECT m, is_new AND sum(is_new::int) OVER (ROWS UNBOUNDED PRECEDING) <= %s AS is_shown
-        FROM (SELECT m, m.content <> ALL (%b::text[]) AS is_new FROM {recall} m) a) b"""
+    FROM (SELECT m, is_new AND sum(is_new::int) OVER (ROWS UNBOUNDED PRECEDING) <= $2 AS is_shown
+        FROM (SELECT m, NOT $3::jsonb ? m.content AS is_new FROM {call} m) a) b"""
 
 
 class AsyncMemory(Client):
@@ -60,12 +58,12 @@ class AsyncMemory(Client):
         transcript = as_messages(messages)
         if not transcript:
             return []
-        unvouched = only is not None and any(m.get("id") not in only for m in transcript)
-        if unvouched or not self._attach_recent_vectors(transcript):
-            transcript = await self._prepare_new_turns(transcript, only, subject, session)
         for message in transcript:
             if message.get("embedding") is not None:
                 message["embedding"] = packed(message["embedding"])
+        unvouched = only is not None and any(m.get("id") not in only for m in transcript)
+        if unvouched or not self._attach_recent_vector(transcript):
+            transcript = await self._prepare_new_turns(transcript, only, subject, session)
         turns = await self._records(
             "remember_messages",
             messages=transcript_json(transcript),
@@ -151,14 +149,13 @@ class AsyncMemory(Client):
         `exclude` has texts that the model sees anyway, such as the transcript's turns.
         """
         search = await self._search(query, embedding, filter, sources, since, until)
-        search |= {"tenant": self.tenant, "subject": subject, "session": session}
-        excluded = [sendable(text) for text in exclude]
+        search |= {"subject": subject, "session": session}
+        excluded = transcript_json([*exclude])
         # All that recall returns is logged as shown, so it first asks for only a few spare ones.
-        most = max(k, min(k + len(excluded), _MAX_K))
+        most = max(k, min(k + len(exclude), _MAX_K))
         for asked in min(2 * k, most), most:
-            recall, parameters = invocation("recall", search | {"k": asked})
             ((block, shown, found),) = await self._fetch(
-                _BLOCK.format(recall=recall), [max_chars, k, excluded, *parameters], tuple_row
+                _BLOCK, "recall", search | {"k": asked}, tuple, max_chars, k, excluded
             )
             if shown == k or found < asked or asked == most:
                 break
@@ -213,9 +210,7 @@ class AsyncMemory(Client):
         `asked_in` is the turn in which the user asked for it. Never take that from a model's tool.
         """
         context = {"subject": subject, "session": session}
-        (count,) = await self._rows(
-            "forget", "*", scalar_row, id=id, key=key, asked_in=asked_in, **context
-        )
+        ((count,),) = await self._rows("forget", "*", id=id, key=key, asked_in=asked_in, **context)
         return int(count)
 
     async def observe(
@@ -253,7 +248,7 @@ class AsyncMemory(Client):
 
     async def export_subject(self, subject: str) -> builtins.list[str]:
         """For `self_service`: all that is stored about the subject, as lines of JSON."""
-        return await self._rows("export_subject", "line", scalar_row, subject=subject)
+        return [line for (line,) in await self._rows("export_subject", "line", subject=subject)]
 
     async def flush(self, timeout: float | None = None) -> bool:
         """Waits for extraction that is under way. Gives False if `timeout` seconds passed first."""
@@ -268,18 +263,20 @@ class AsyncMemory(Client):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _attach_recent_vectors(self, transcript: Transcript) -> bool:
+    def _attach_recent_vector(self, transcript: Transcript) -> bool:
         """Whether no message is left to embed, as when a question was just recalled with."""
         if not self._embedder:
             return True
-        for message in transcript:
-            text = message.get("content")
-            # The database stores a text as it is, unless it has to cut a prompt block out of it.
-            if "embedding" not in message and isinstance(text, str) and _BLOCK_TAG not in text:
-                if (vector := self._embedder.recent(text)) is None:
-                    return False
-                message["embedding"] = vector
-        return all("embedding" in message for message in transcript)
+        bare = (m for m in transcript if "embedding" not in m and not has_no_turn(m))
+        if (message := next(bare, None)) is None:
+            return True
+        text = message.get("content")
+        # The database stores a text as it is, unless it has to cut a prompt block out of it.
+        if next(bare, None) is not None or not isinstance(text, str) or _BLOCK_TAG in text:
+            return False
+        if (vector := self._embedder.recent(text)) is not None:
+            message["embedding"] = packed(vector)
+        return vector is not None
 
     async def _prepare_new_turns(
         self, transcript: Transcript, only: Collection[str] | None, subject: str, session: str
@@ -297,7 +294,7 @@ class AsyncMemory(Client):
             bare = [at for at in new if at not in others and "embedding" not in transcript[at]]
             vectors = await self._embedder.documents([new[at] for at in bare])
             for at, vector in zip(bare, vectors, strict=True):
-                transcript[at]["embedding"] = vector
+                transcript[at]["embedding"] = packed(vector)
         return [message for at, message in enumerate(transcript) if at not in others]
 
     async def _search(
@@ -324,27 +321,22 @@ class AsyncMemory(Client):
         return {} if embedding is None else {"embedding": Embedding(embedding), "model": self.model}
 
     async def _records(self, function: str, **arguments: object) -> Records:
-        return await self._rows(function, _RECORD_COLUMNS, _RECORD_ROW, **arguments)
+        return await self._fetch(_RECORDS, function, arguments, Record._make)
 
     async def _erasure(self, function: str, **arguments: object) -> Erasure:
         (row,) = await self._rows(function, ", ".join(Erasure._fields), **arguments)
         return Erasure(*row)
 
     async def _rows(
-        self, function: str, columns: str, row: RowFactory[Any] = tuple_row, /, **arguments: object
+        self, function: str, columns: str, /, **arguments: object
     ) -> builtins.list[Any]:
-        source, parameters = invocation(function, arguments | {"tenant": self.tenant})
-        return await self._fetch(f"SELECT {columns} FROM {source}", parameters, row)
+        return await self._fetch(f"SELECT {columns} FROM {{call}}", function, arguments, tuple)
 
     async def _fetch(
-        self, query: str, parameters: Sequence[object], row: RowFactory[Any]
+        self, query: str, function: str, arguments: dict[str, object], row: MakeRow, *own: object
     ) -> builtins.list[Any]:
-        def work(connection: Connection) -> builtins.list[Any]:
-            cursor = connection.cursor(binary=True, row_factory=row)
-            return cursor.execute(query, parameters, prepare=True).fetchall()
-
-        rows: builtins.list[Any] = await call(self._pool.run, work)
-        return rows
+        arguments["tenant"] = self.tenant
+        return await self._pool.fetch(*invocation(query, function, arguments, *own), row)
 
 
 def _json(value: Json | None) -> str | None:

@@ -27,6 +27,11 @@ def as_messages(messages: Messages) -> list[Message]:
     return [_as_message(message) for message in messages]
 
 
+def has_no_turn(message: Message) -> bool:
+    """Whether its role shows that there is nothing to embed. It may still mark the session."""
+    return (message.get("role") or message.get("type")) in ("assistant", "ai", "system", "tool")
+
+
 def _is_pair(message: object) -> bool:
     """LangChain's short form: (role, content)."""
     return isinstance(message, tuple) and len(message) == 2 and isinstance(message[0], str)
@@ -57,7 +62,7 @@ def _plain_or_name(value: object) -> object:
 _encode = json.JSONEncoder(ensure_ascii=False, default=_plain_or_name, skipkeys=True).encode
 
 
-def transcript_json(messages: list[Message]) -> str:
+def transcript_json(messages: list[Message] | list[str]) -> str:
     """Mends what PostgreSQL refuses, or one odd tool result would fail a chat from then on."""
     text = _encode(messages)
     if "NaN" in text or "Infinity" in text:
