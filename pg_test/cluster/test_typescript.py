@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from agent_memory.extraction import Extraction
+from cluster.test_pooler import pooler  # noqa: F401
 from harness import ROOT
 
 PACKAGE = ROOT / "typescript"
@@ -37,6 +38,17 @@ def environment(db):
 def test_on_a_server(environment, name):
     report = run("node", "--test-reporter=tap", f"dist/test/{name}.js", env=environment)
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE)
+
+
+def test_nothing_is_prepared_behind_a_pooler(environment, pooler):  # noqa: F811
+    script = """import pg from "pg";
+        import { Memory } from "./dist/src/index.js";
+        const { dbname, ...address } = JSON.parse(process.argv[1]);
+        const connection = new pg.Pool({ ...address, database: dbname, allowExitOnIdle: true });
+        await new Memory({ connection, tenant: "acme" }).list({ subject: "ann" });
+        console.log((await connection.query("SELECT FROM pg_prepared_statements")).rowCount)"""
+    command = "node", "--input-type=module", "--eval", script, json.dumps(pooler)
+    assert run(*command, env=environment) == "0\n"
 
 
 def test_both_clients_ask_the_extractor_the_same():

@@ -4,7 +4,8 @@ import type { LanguageModelMiddleware, ModelMessage, UIMessage } from "ai";
 import { sendable } from "./encoding.js";
 import { describe } from "./errors.js";
 import type { Memory } from "./memory.js";
-import { asMessages, type PlainMessage } from "./transcript.js";
+import { asMessages, isBare, type PlainMessage, soleText } from "./transcript.js";
+import { OwnTurns } from "./turns.js";
 import type { Chat, Interval } from "./types.js";
 
 export interface MiddlewareOptions extends Chat {
@@ -27,6 +28,8 @@ type Prompt = Parameters<Transform>[0]["params"]["prompt"];
 const DEFAULT_MAX_CHARS = 8000;
 // A pasted document is no better a query for being whole, and the database limits a query's size.
 const MAX_QUERY_CHARS = 4000;
+
+const ownTurns = new WeakMap<Memory, OwnTurns>();
 
 /**
  * Memory for one request. It recalls, stores the user's new message, and marks the session before
@@ -58,7 +61,8 @@ class Run {
   readonly #options: MiddlewareOptions;
   readonly #chat: Chat;
   readonly #messages: PlainMessage[];
-  readonly #userTexts: string[][];
+  readonly #userTexts = new Set<string>();
+  readonly #replies = new Set<string | undefined>();
   /** Where the user's messages at the end of the chat begin. */
   readonly #firstNew: number;
   #recalled: Promise<string> | undefined;
@@ -69,7 +73,10 @@ class Run {
     this.#options = options;
     this.#chat = { subject: options.subject, session: options.session };
     this.#messages = asMessages(options.messages);
-    this.#userTexts = this.#messages.filter(isUsers).map(texts);
+    for (const message of this.#messages) {
+      if (isUsers(message)) for (const text of texts(message)) this.#userTexts.add(text);
+      if (isReply(message)) for (const text of texts(message)) this.#replies.add(text);
+    }
     this.#firstNew = this.#messages.findLastIndex((message) => !isUsers(message)) + 1;
   }
 
@@ -78,9 +85,15 @@ class Run {
     this.#recalled ??= this.#recall(prompt);
     const block = await this.#recalled;
     try {
-      this.#stored ??= this.#store();
-      await this.#stored;
-      await this.#inspect(prompt);
+      const unlabelled = this.#unlabelled(prompt);
+      if (!this.#stored) {
+        this.#stored = this.#store(unlabelled);
+        await this.#stored;
+      } else {
+        await this.#stored;
+        await this.#memory.add(unlabelled, { ...this.#chat, wait: false });
+      }
+      if (this.#hasOthersText(prompt)) await this.observe("model_output");
     } catch (error) {
       this.#stored = undefined;
       // If this fails too, the model does not run: its writes would pass for an unmarked session's.
@@ -97,7 +110,8 @@ class Run {
   async #recall(prompt: Prompt): Promise<string> {
     const { k, maxChars = DEFAULT_MAX_CHARS } = this.#options;
     const exclude = prompt.filter(isUsers).map((message) => texts(message).join("\n"));
-    const query = sendable(this.#userTexts.at(-1)?.join("\n").slice(0, MAX_QUERY_CHARS) ?? "");
+    const asked = texts(this.#messages.findLast(isUsers) ?? {});
+    const query = sendable(asked.join("\n").slice(0, MAX_QUERY_CHARS));
     if (!query.trim()) return "";
     try {
       return await this.#memory.promptBlock(query, { ...this.#chat, k, maxChars, exclude });
@@ -107,24 +121,41 @@ class Run {
     }
   }
 
-  #store(): Promise<unknown> {
-    const only = (_: unknown, index: number) => index >= this.#firstNew;
+  /** Stores the new turns, and has the database label `unlabelled` in the same call. */
+  async #store(unlabelled: PlainMessage[]): Promise<void> {
+    const own = ownTurns.get(this.#memory) ?? new OwnTurns();
+    ownTurns.set(this.#memory, own);
+    let earlier = this.#messages.slice(0, this.#firstNew);
+    // A message without an id is known by the one before it, which then has to be sent.
+    if (this.#messages.every((message) => !isUsers(message) || message.id)) {
+      earlier = earlier.filter((message) => !own.has(this.#chat.subject, message));
+    }
+    const messages = [...earlier, ...this.#messages.slice(this.#firstNew), ...unlabelled];
+    const only = (_: unknown, index: number) => index >= earlier.length;
     const { ttl } = this.#options;
-    return this.#memory.add(this.#messages, { ...this.#chat, ttl, only, wait: false });
+    own.add(await this.#memory.add(messages, { ...this.#chat, ttl, only, wait: false }));
   }
 
-  /** Has the database label what the model is about to read, with no text in it to store. */
-  async #inspect(prompt: Prompt): Promise<void> {
-    const own = new Set(this.#userTexts.flat());
-    const said = prompt.filter(isUsers).flatMap(texts);
-    if (!said.every((text) => own.has(text))) return this.observe("model_output");
-    const rest = prompt.map((message) =>
-      message.role === "user"
-        ? { ...message, content: message.content.filter(({ type }) => type !== "text") }
-        : message,
-    );
-    await this.#memory.add(rest, { ...this.#chat, wait: false });
+  /** What the model is about to read beyond the application's messages, with no text to store. */
+  #unlabelled(prompt: Prompt): PlainMessage[] {
+    return prompt.flatMap((message): PlainMessage[] => {
+      if (message.role === "user") {
+        const content = message.content.filter(({ type }) => type !== "text");
+        return content.length > 0 ? [{ ...message, content }] : [];
+      }
+      const isKnown = isReply(message) && isBare(message) && this.#replies.has(soleText(message));
+      return isKnown ? [] : [message];
+    });
   }
+
+  #hasOthersText(prompt: Prompt): boolean {
+    const isOwn = (text: string) => this.#userTexts.has(text);
+    return !prompt.every((message) => !isUsers(message) || texts(message).every(isOwn));
+  }
+}
+
+function isReply(message: PlainMessage): boolean {
+  return message.role === "assistant";
 }
 
 function isUsers(message: PlainMessage): boolean {

@@ -1,12 +1,14 @@
+import { createHash } from "node:crypto";
 import pg from "pg";
 import { explain, invalid } from "./errors.js";
-import type { MemoryOptions, MemoryRecord } from "./types.js";
+import type { Erasure, MemoryOptions, MemoryRecord } from "./types.js";
 
 /** A function's arguments, by their names in SQL. Undefined leaves one at its default. */
 export type Arguments = Record<string, unknown>;
 
 const CONNECT_TIMEOUT_MS = 10_000;
-const TIME_FIELDS = ["createdAt", "expiresAt", "occurredAt"] as const;
+// The server has lost a prepared statement, as after DISCARD ALL, or a pooler has mixed them up.
+const STATEMENT_ERRORS = ["26000", "42P05"];
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
 /** Calls the extension's functions for one tenant. */
@@ -14,6 +16,9 @@ export class Database {
   readonly #pool: pg.Pool;
   readonly #ownsPool: boolean;
   readonly #tenant: string;
+  readonly #names = new Map<string, string>();
+  /** Unknown until a connection has been made. */
+  #prepares: boolean | undefined;
 
   constructor(connection: MemoryOptions["connection"], tenant: string) {
     this.#tenant = tenant;
@@ -52,11 +57,34 @@ export class Database {
   async select<Row>(source: string, values: unknown[]): Promise<Row[]> {
     try {
       const text = `SELECT to_json(r)::text AS json FROM ${source} r`;
-      const { rows } = await this.#pool.query<{ json: string }>(text, values);
-      return rows.map(({ json }) => camelCased(JSON.parse(json)) as Row);
+      const { rows } = await this.#query(text, values);
+      return rows.map(({ json }) => JSON.parse(json));
     } catch (error) {
       throw explain(error);
     }
+  }
+
+  async #query(text: string, values: unknown[]): Promise<pg.QueryResult<{ json: string }>> {
+    this.#prepares ??= await isDirect(this.#pool);
+    if (this.#prepares) {
+      try {
+        return await this.#pool.query({ name: this.#name(text), text, values });
+      } catch (error) {
+        if (!STATEMENT_ERRORS.includes((error as pg.DatabaseError).code ?? "")) throw error;
+        this.#prepares = false;
+      }
+    }
+    return this.#pool.query(text, values);
+  }
+
+  /** Made of the text, so that all users of a pool agree on it. */
+  #name(text: string): string {
+    let name = this.#names.get(text);
+    if (!name) {
+      name = `agent_memory_${createHash("sha256").update(text).digest("base64url")}`;
+      this.#names.set(text, name);
+    }
+    return name;
   }
 
   async rows<Row>(name: string, args: Arguments): Promise<Row[]> {
@@ -70,11 +98,12 @@ export class Database {
   }
 
   async records(name: string, args: Arguments): Promise<MemoryRecord[]> {
-    const rows = await this.rows<Record<string, unknown>>(name, args);
-    for (const row of rows) {
-      for (const field of TIME_FIELDS) row[field] &&= new Date(row[field] as string);
-    }
-    return rows as unknown as MemoryRecord[];
+    return (await this.rows<MemoryRow>(name, args)).map(asRecord);
+  }
+
+  async erasure(name: string, args: Arguments): Promise<Erasure> {
+    const { shared_copies, ...rest } = await this.row<ErasureRow>(name, args);
+    return { ...rest, sharedCopies: shared_copies };
   }
 
   async close(): Promise<void> {
@@ -82,8 +111,55 @@ export class Database {
   }
 }
 
-function camelCased(row: unknown): unknown {
-  if (typeof row !== "object" || row === null) return row;
-  const rename = (name: string) => name.replace(/_(.)/g, (_, first: string) => first.toUpperCase());
-  return Object.fromEntries(Object.entries(row).map(([name, value]) => [rename(name), value]));
+/** Prepared statements fail behind many poolers, and a pooler makes up the process id it tells. */
+async function isDirect(pool: pg.Pool): Promise<boolean> {
+  const client: pg.PoolClient & { processID?: number } = await pool.connect();
+  // Unheard, the event of a connection that breaks would end the process.
+  const ignore = () => {};
+  client.on("error", ignore);
+  try {
+    const { rows } = await client.query("SELECT pg_backend_pid()::text AS pid");
+    return rows[0].pid === String(client.processID);
+  } finally {
+    client.off("error", ignore);
+    client.release();
+  }
+}
+
+type Renamed = "sourceRef" | "writtenBy" | "heldBecause" | "createdAt" | "expiresAt" | "occurredAt";
+
+interface MemoryRow extends Omit<MemoryRecord, Renamed> {
+  source_ref: string | null;
+  written_by: string;
+  held_because: string | null;
+  created_at: string;
+  expires_at: string | null;
+  occurred_at: string;
+}
+
+interface ErasureRow extends Omit<Erasure, "sharedCopies"> {
+  shared_copies: number;
+}
+
+function asRecord(row: MemoryRow): MemoryRecord {
+  return {
+    id: row.id,
+    content: row.content,
+    source: row.source,
+    sourceRef: row.source_ref,
+    subject: row.subject,
+    session: row.session,
+    writtenBy: row.written_by,
+    key: row.key,
+    metadata: row.metadata,
+    createdAt: new Date(row.created_at),
+    expiresAt: row.expires_at === null ? null : new Date(row.expires_at),
+    trusted: row.trusted,
+    reviewed: row.reviewed,
+    heldBecause: row.held_because,
+    score: row.score,
+    similarity: row.similarity,
+    occurredAt: new Date(row.occurred_at),
+    outdated: row.outdated,
+  };
 }

@@ -28,6 +28,11 @@ export class Embedder {
     return texts.map((text) => vectors.get(text) as Vector);
   }
 
+  /** Its vector, if that was made a moment ago. */
+  recent(text: string): Vector | undefined {
+    return this.#recent.get(text);
+  }
+
   async #call(texts: string[]): Promise<readonly Vector[]> {
     try {
       const made = await this.#embed([...texts]);

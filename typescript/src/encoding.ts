@@ -11,16 +11,20 @@ const REFUSED_ESCAPE = /\\(?:\\|u0000|ud[89a-f][0-9a-f]{2})/g;
 export function float8Array(vector: Vector): Buffer {
   const header = [1, 0, FLOAT8_OID, numbers(vector).length, 1];
   const bytes = Buffer.allocUnsafe(4 * header.length + 12 * vector.length);
-  let at = header.reduce((offset, field) => bytes.writeInt32BE(field, offset), 0);
-  for (const number of vector) at = bytes.writeDoubleBE(number, bytes.writeInt32BE(8, at));
+  const start = header.reduce((offset, field) => bytes.writeInt32BE(field, offset), 0);
+  const view = new DataView(bytes.buffer, bytes.byteOffset + start);
+  for (let at = 0; at < vector.length; at++) {
+    view.setInt32(12 * at, 8);
+    view.setFloat64(12 * at + 4, vector[at] as number);
+  }
   return bytes;
 }
 
 /** A vector for a JSON message: its float32 bytes in base64. */
 export function packed(vector: Vector): string {
   const bytes = Buffer.allocUnsafe(4 * numbers(vector).length);
-  let at = 0;
-  for (const number of vector) at = bytes.writeFloatLE(number, at);
+  const view = new DataView(bytes.buffer, bytes.byteOffset);
+  for (let at = 0; at < vector.length; at++) view.setFloat32(4 * at, vector[at] as number, true);
   return bytes.toString("base64");
 }
 
@@ -53,7 +57,16 @@ export function transcriptJson(messages: readonly Message[]): string {
     if (ArrayBuffer.isView(this[name])) return "<bytes>";
     return typeof each === "bigint" ? String(each) : each;
   });
-  return text.replace(REFUSED_ESCAPE, (found) => (found === "\\\\" ? found : "\ufffd"));
+  return mended(text);
+}
+
+/** Texts as a transcript stores them. */
+export function textsJson(texts: readonly string[]): string {
+  return mended(JSON.stringify(texts));
+}
+
+function mended(json: string): string {
+  return json.replace(REFUSED_ESCAPE, (found) => (found === "\\\\" ? found : "\ufffd"));
 }
 
 /** `text` as a transcript stores it, with U+FFFD for each NUL and lone surrogate. */

@@ -1,8 +1,8 @@
 import { type Arguments, Database } from "./database.js";
 import { Embedder } from "./embedder.js";
-import { float8Array, packed, sendable, toJson, transcriptJson } from "./encoding.js";
+import { float8Array, packed, textsJson, toJson, transcriptJson } from "./encoding.js";
 import { Extractor } from "./extractor.js";
-import { asMessages, type PlainMessage } from "./transcript.js";
+import { asMessages, hasNoTurn, type PlainMessage, soleText } from "./transcript.js";
 import type {
   AddOptions,
   ApproveOptions,
@@ -21,6 +21,7 @@ import type {
 
 const DEFAULT_K = 10;
 const MAX_K = 1000;
+const BLOCK_TAG = "<retrieved_memories";
 const DEFAULT_EXTRACT_TIMEOUT_MS = 30_000;
 
 /** An agent's long-term memory. One object serves all subjects. Every rule is the database's. */
@@ -51,13 +52,14 @@ export class Memory {
    */
   async add(messages: Messages, options: AddOptions): Promise<MemoryRecord[]> {
     const { subject, session, ttl, wait = true } = options;
-    const transcript = await this.#prepare(asMessages(messages), options);
-    if (transcript.length === 0) return [];
-    for (const message of transcript) {
+    const given = asMessages(messages);
+    for (const message of given) {
       if (typeof message.embedding === "object" && message.embedding) {
         message.embedding = packed(message.embedding as Vector);
       }
     }
+    const transcript = await this.#prepare(given, options);
+    if (transcript.length === 0) return [];
     const turns = await this.#database.records("remember_messages", {
       messages: transcriptJson(transcript),
       model: this.#model,
@@ -70,7 +72,8 @@ export class Memory {
   async #prepare(transcript: PlainMessage[], options: AddOptions): Promise<PlainMessage[]> {
     const { subject, session, only = () => true } = options;
     const isPicked = transcript.map((message, index) => only(message, index));
-    if (transcript.length === 0 || (!this.#embedder && isPicked.every(Boolean))) return transcript;
+    const isVouched = transcript.every((message, at) => isPicked[at] || hasNoTurn(message));
+    if (isVouched && this.#attachRecentVector(transcript)) return transcript;
 
     const rows = await this.#database.rows<{ place: number; content: string }>("new_turns", {
       messages: transcriptJson(transcript),
@@ -84,9 +87,22 @@ export class Memory {
     );
     const vectors = await this.#embedder?.vectors(bare.map(({ content }) => content));
     for (const [at, { place }] of bare.entries()) {
-      transcript[place - 1] = { ...transcript[place - 1], embedding: vectors?.[at] };
+      const embedding = vectors && packed(vectors[at] as Vector);
+      transcript[place - 1] = { ...transcript[place - 1], embedding };
     }
     return transcript.filter((_, at) => !others.has(at));
+  }
+
+  /** Whether no message is left to embed, as when a question was just recalled with. */
+  #attachRecentVector(transcript: PlainMessage[]): boolean {
+    const [message, another] = transcript.filter((each) => !each.embedding && !hasNoTurn(each));
+    if (!this.#embedder || !message) return true;
+    const text = soleText(message);
+    // The database stores a text as it is, unless it has to cut a prompt block out of it.
+    if (another || text === undefined || text.includes(BLOCK_TAG)) return false;
+    const vector = this.#embedder.recent(text);
+    if (vector) message.embedding = packed(vector);
+    return vector !== undefined;
   }
 
   /** Stores one text. A held write is no error: look at `trusted` and `heldBecause`. */
@@ -113,7 +129,7 @@ export class Memory {
     const { k = DEFAULT_K, maxChars = null, exclude = [] } = options;
     const search = await this.#search(query, options);
     const attempt = async (asked: number) => {
-      const values: unknown[] = [maxChars, k, exclude.map(sendable)];
+      const values: unknown[] = [maxChars, k, textsJson(exclude)];
       const recall = this.#database.invocation("recall", { ...search, k: asked }, values);
       const [row] = await this.#database.select<Block>(blockQuery(recall), values);
       return row as Block;
@@ -163,12 +179,12 @@ export class Memory {
 
   /** For `self_service`: deletes memories for good. */
   async erase(ids: readonly string[], { subject }: { subject: string }): Promise<Erasure> {
-    return this.#database.row("erase", { ids, subject });
+    return this.#database.erasure("erase", { ids, subject });
   }
 
   /** For `self_service`: deletes for good all that is stored about the subject. */
   async eraseSubject(subject: string): Promise<Erasure> {
-    return this.#database.row("erase_subject", { subject });
+    return this.#database.erasure("erase_subject", { subject });
   }
 
   /** For `self_service`: all that is stored about the subject, as lines of JSON. */
@@ -214,5 +230,5 @@ function blockQuery(recall: string): string {
            count(*) FILTER (WHERE is_shown) AS shown, count(*) AS found
     FROM (SELECT m, is_new AND count(*) FILTER (WHERE is_new) OVER (ROWS UNBOUNDED PRECEDING) <= $2
                     AS is_shown
-          FROM (SELECT m, m.content <> ALL ($3::text[]) AS is_new FROM ${recall} m) a) b)`;
+          FROM (SELECT m, NOT $3::jsonb ? m.content AS is_new FROM ${recall} m) a) b)`;
 }

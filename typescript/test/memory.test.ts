@@ -44,6 +44,8 @@ test("add stores and embeds each turn once", async (t) => {
   assert.deepEqual(contents(await memory.add(first, chat)), ["coffee"]);
   assert.deepEqual(contents(await memory.add(grown, chat)), ["tea"]);
   assert.deepEqual(await memory.add(grown, chat), []);
+  const own = { id: "4", role: "user", content: "milk", embedding: embed(["milk"])[0] };
+  assert.deepEqual(contents(await memory.add([...grown, own], chat)), ["milk"]);
   assert.deepEqual(embedded, ["coffee", "tea"]);
   assert.deepEqual(first[0], { id: "1", role: "user", content: "coffee" });
 
@@ -153,4 +155,17 @@ test("a connection that the server ends is replaced", async (t) => {
   );
   await other.end();
   assert.deepEqual(contents(await memory.list(chat)), ["Hello"]);
+});
+
+test("statements are prepared, and calls go on if the server forgets them", async (t) => {
+  const { chat } = open(t);
+  const pool = new pg.Pool({ ...role("agent"), max: 1 });
+  t.after(() => pool.end());
+  const memory = new Memory({ connection: pool, tenant: "acme" });
+  await memory.add("One", chat);
+  await memory.add("Two", chat);
+  assert.equal((await pool.query("SELECT FROM pg_prepared_statements")).rowCount, 1);
+  await pool.query("DISCARD ALL");
+  await memory.add("Three", chat);
+  assert.deepEqual(contents(await memory.list(chat)), ["Three", "Two", "One"]);
 });
