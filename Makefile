@@ -68,7 +68,8 @@ lint:
 	@$(MAKE) --no-print-directory venv typescript/node_modules
 	@scripts/lint.sh
 
-package: setup
+package:
+	@scripts/setup.sh build python
 	@scripts/package.sh dist
 
 pgvector:

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.review.tenant import settle, write_family
-from bench.speed.timing import Plan, float8_array, race, seconds_for
+from bench.speed.timing import Plan, packed, race, seconds_for
 from bench.wordnet import glosses
 from harness import Connection, Database
 
@@ -119,10 +119,11 @@ def recording(db: Database) -> Figures:
     db.superuser.execute(UNRECORDED)
     tenant = db.superuser.value("SELECT id FROM agent_memory.tenant WHERE name = 'acme'")
     texts, vectors = glosses(2000)
+    vector = "agent_memory.unpack_embedding($2)"
     for mode, query in (("vector", "nullif($1::text, $1)"), ("hybrid", "$1::text")):
         statements = (
-            f"agent_memory.recall({query}, $2, tenant => 'acme', subject => 'user-2')",
-            f"unrecorded({query}, $2, 10, NULL, NULL, NULL, NULL, {tenant}, 'user-2', false, NULL)",
+            f"agent_memory.recall({query}, {vector}, tenant => 'acme', subject => 'user-2')",
+            f"unrecorded({query}, {vector}, 10, NULL, NULL, NULL, NULL, {tenant}, 'user-2', false, NULL)",
         )
         plans = [
             Plan(
@@ -130,7 +131,7 @@ def recording(db: Database) -> Figures:
                 db.conninfo("agent"),
                 # Both sides check the grant once, so the record is all that differs.
                 f"SELECT m.* FROM agent_memory.set_context('acme', 'user-2'), {statement} m",
-                lambda n: [texts[n].encode(), float8_array(vectors[n])],
+                lambda n: [texts[n].encode(), packed(vectors[n])],
             )
             for statement in statements
         ]

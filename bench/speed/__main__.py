@@ -7,7 +7,7 @@ from itertools import chain
 
 from tqdm import tqdm
 
-from bench.speed import breadth, drivers, growth, recall, writes
+from bench.speed import breadth, drivers, growth, recall, service, writes
 from bench.speed.cluster import KeptCluster
 from bench.speed.results import Result, record
 from bench.speed.run import Run
@@ -26,6 +26,7 @@ TARGETS: dict[str, Section] = {
     "writer": recall.with_writer,
     "loaded": recall.after_load,
     "month": recall.after_month,
+    "service": service.service,
 }
 OTHERS: dict[str, Section] = {
     "stores": breadth.other_stores,

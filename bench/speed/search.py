@@ -11,7 +11,7 @@ from bench.embeddings import Vectors
 from bench.ranking.bm25 import Bm25
 from bench.speed.corpus import QUERIES, Rows, topic
 from bench.speed.store import Audience, Store
-from bench.speed.timing import Parameters, Plan, Sample, float8_array, jsonb
+from bench.speed.timing import Parameters, Plan, Sample, jsonb, packed
 
 # The arguments of `recall` that each kind of search passes, in the order of its parameters.
 KINDS = {
@@ -54,14 +54,17 @@ class Search:
         return lambda number: [values[name](number % QUERIES) for name in KINDS[self.kind]]
 
     def ours(self) -> Plan:
-        arguments = ", ".join(f"{name} => ${n}" for n, name in enumerate(KINDS[self.kind], 1))
+        arguments = ", ".join(
+            f"{name} => " + (f"agent_memory.unpack_embedding(${n})" if name == "embedding" else f"${n}")
+            for n, name in enumerate(KINDS[self.kind], 1)
+        )
         statement = (
             f"SELECT * FROM agent_memory.recall({arguments}, k => {self.k},"
             f" tenant => '{self.audience.tenant}', subject => '{self.audience.subject}',"
             " session => 'benchmark')"
         )
         conninfo = self.store.database.conninfo("agent")
-        return Plan("agent_memory", conninfo, statement, self.parameters(float8_array))
+        return Plan("agent_memory", conninfo, statement, self.parameters(packed))
 
     @cached_property
     def _kth_cosine(self) -> Vectors:

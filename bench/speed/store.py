@@ -14,6 +14,7 @@ from harness import Cluster, Connection, Database, wait_until
 # Roles are named for their access.
 ROLES = ("agent", "reviewer")
 SCRATCH = "scratch"
+SERVICE = "service"
 SUBJECT = "everyone"
 REMEMBER_ROWS = """
 SELECT count(*) FROM {table} p, agent_memory.remember(
@@ -47,7 +48,8 @@ def _databases(connection: Connection) -> list[str]:
 def prepare(cluster: Cluster, keep: bool) -> None:
     """Clears away an interrupted run and, unless `keep`, the memories of earlier ones."""
     with cluster.connect() as connection:
-        connection.execute(f"DROP DATABASE IF EXISTS {SCRATCH} (FORCE)")
+        for name in SCRATCH, SERVICE:
+            connection.execute(f"DROP DATABASE IF EXISTS {name} (FORCE)")
         for role in set(ROLES) - set(connection.column("SELECT rolname FROM pg_roles")):
             connection.execute(f"CREATE ROLE {role} LOGIN")
         for name in set() if keep else BUILDERS.keys() & _databases(connection):

@@ -10,7 +10,7 @@ from bench.embeddings import unit
 from bench.speed.corpus import Corpus, topic
 from bench.speed.search import Search
 from bench.speed.store import one_owner
-from bench.speed.timing import Client, Plan, Sample, float8_array, jsonb
+from bench.speed.timing import Client, Plan, Sample, jsonb, packed
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_another_owners_row_stops_the_run(store):
 
 
 def test_the_server_reads_the_parameters_as_meant(db):
-    values = [float8_array(np.array([0.5, -2], dtype=np.float32)), jsonb({"a": "é"})]
-    statement = "SELECT $1::float8[]::text || $2::jsonb::text AS content"
+    values = [packed(np.array([0.5, -2], dtype=np.float32)), jsonb({"a": "é"})]
+    statement = "SELECT agent_memory.unpack_embedding($1)::text || $2::jsonb::text AS content"
     with Client(Plan("test", db.conninfo(), statement, lambda _: values)) as client:
         assert client.run([0]).contents == [['{0.5,-2}{"a": "é"}']]

@@ -15,13 +15,11 @@ from harness import Connection
 
 Parameters = Sequence[bytes]
 ROUNDS = 10
-FLOAT8_OID = 701
 
 
-def float8_array(vector: Vectors) -> bytes:
-    elements = np.empty(len(vector), dtype=[("size", ">i4"), ("value", ">f8")])
-    elements["size"], elements["value"] = 8, vector
-    return struct.pack(">5i", 1, 0, FLOAT8_OID, len(vector), 1) + elements.tobytes()
+def packed(vector: Vectors) -> bytes:
+    """For `unpack_embedding`."""
+    return vector.astype("<f4").tobytes()
 
 
 def pgvector(vector: Vectors) -> bytes:
@@ -67,7 +65,13 @@ class Client:
         self.connection = Connection.open(plan.conninfo)
         for name, value in plan.settings.items():
             self.connection.execute("SELECT set_config(%s, %s, false)", [name, str(value)])
-        _checked(self.connection.pgconn.prepare(b"plan", plan.statement.encode()))
+        self._names: dict[str, bytes] = {}
+        self.prepare(plan)
+
+    def prepare(self, plan: Plan) -> None:
+        """Lets `run` take this plan as well."""
+        name = self._names[plan.statement] = b"plan%d" % len(self._names)
+        _checked(self.connection.pgconn.prepare(name, plan.statement.encode()))
 
     def __enter__(self) -> "Client":
         return self
@@ -75,15 +79,15 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.connection.close()
 
-    def run(self, repetitions: Sequence[int], sample: Sample | None = None) -> Sample:
+    def run(self, repetitions: Sequence[int], sample: Sample | None = None, plan: Plan | None = None) -> Sample:
         """Each time runs from sending the parameters until the last row has arrived."""
-        sample = sample or Sample()
-        execute = self.connection.pgconn.exec_prepared
+        sample, plan = sample or Sample(), plan or self.plan
+        execute, name = self.connection.pgconn.exec_prepared, self._names[plan.statement]
         results = []
-        for parameters in [self.plan.parameters(number) for number in repetitions]:
+        for parameters in [plan.parameters(number) for number in repetitions]:
             formats = [pq.Format.BINARY] * len(parameters)
             start = time.perf_counter()
-            results.append(execute(b"plan", parameters, formats, pq.Format.BINARY))
+            results.append(execute(name, parameters, formats, pq.Format.BINARY))
             sample.milliseconds.append((time.perf_counter() - start) * 1000)
         sample.contents += [_contents(_checked(result)) for result in results]
         return sample

@@ -10,7 +10,7 @@ from bench.speed.corpus import topic, variants
 from bench.speed.results import Figure, Result
 from bench.speed.run import Run
 from bench.speed.store import REMEMBER_ROWS, WHOLE, Audience, Store
-from bench.speed.timing import Plan, float8_array, jsonb, pgvector, race, seconds_for
+from bench.speed.timing import Plan, jsonb, packed, pgvector, race, seconds_for
 
 OURS, PEER = "agent_memory", "HNSW and GIN"
 
@@ -18,7 +18,8 @@ OURS, PEER = "agent_memory", "HNSW and GIN"
 def write_plans(store: Store, audience: Audience, texts: list[str], vectors: Vectors) -> list[Plan]:
     """Ours and the peer's statement for one row a transaction."""
     remember = f"""
-        SELECT * FROM agent_memory.remember($1, 'user_message', metadata => $2, embedding => $3,
+        SELECT * FROM agent_memory.remember($1, 'user_message', metadata => $2,
+            embedding => agent_memory.unpack_embedding($3),
             tenant => '{audience.tenant}', subject => '{audience.subject}', session => 'chat')"""
     insert = f"""
         INSERT INTO peer (content, metadata, embedding, owner, session)
@@ -29,7 +30,7 @@ def write_plans(store: Store, audience: Audience, texts: list[str], vectors: Vec
         return [texts[number].encode(), jsonb(topic(number))]
 
     return [
-        Plan(OURS, conninfo, remember, lambda n: [*row(n), float8_array(vectors[n])]),
+        Plan(OURS, conninfo, remember, lambda n: [*row(n), packed(vectors[n])]),
         Plan(PEER, conninfo, insert, lambda n: [*row(n), pgvector(vectors[n])]),
     ]
 

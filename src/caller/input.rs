@@ -207,6 +207,21 @@ fn unit_vector<'a>(
     call.value(embedding(&array?, dimensions)[..].into())
 }
 
+/// PostgreSQL reads an array parameter an element at a time, which takes longer than a search among few memories.
+#[pg_extern(sql = false)]
+fn unpack_embedding<'a>(call: Call<'a>, bytes: &[u8]) -> Option<Returned<'a>> {
+    let (numbers, rest) = bytes.as_chunks();
+    if !rest.is_empty() {
+        invalid(
+            format!("a packed embedding has 4 bytes for each number, and this has {}", bytes.len()),
+            "Pass little-endian float32 numbers.",
+        );
+    }
+    elements("the embedding", numbers.len(), false, vector::MAX_DIMENSIONS);
+    let numbers: Vec<f64> = numbers.iter().map(|number| f32::from_le_bytes(*number).into()).collect();
+    call.value(numbers[..].into())
+}
+
 #[pg_extern(sql = false)]
 fn shared_phrase<'a>(content: &str, others: Array<'a, &'a str>) -> Option<String> {
     phrase::shared(content, &names("others", &others, usize::MAX)).map(str::to_owned)

@@ -3,9 +3,10 @@
 use super::Audience;
 use super::delete::CHORES;
 use crate::ids;
+use crate::pg::insert::Insert;
 use crate::pg::scan::Compare;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::spi::{self, Statement};
+use crate::pg::spi;
 use crate::pg::table::Table;
 use crate::pg::value::{Tid, values};
 use crate::pg::varlena::Slice;
@@ -18,7 +19,8 @@ thread_local!(static WANTS_WORKER: Cell<bool> = const { Cell::new(false) });
 
 /// The audience's entries for `ids` are out of date, and its segments may want merging.
 pub fn leave(audience: &Audience, ids: &[Id], purge: bool) {
-    static INSERT: Statement = Statement::new(
+    static INSERT: Insert = Insert::new(
+        c"index_chore",
         "INSERT INTO agent_memory.index_chore (tenant_id, subject, trusted, id, purge, ids) VALUES ($1, $2, $3, $4, $5, $6)",
         &[spi::BIGINT, spi::TEXT, spi::BOOL, spi::UUID, spi::BOOL, spi::UUIDS],
     );

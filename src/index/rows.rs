@@ -10,10 +10,6 @@ use crate::pg::time::{self, Timestamp};
 use crate::pg::value::values;
 use agent_memory_search::Id;
 
-/// The rows at these addresses, as far as the policy shows them.
-pub static FETCH: Statement =
-    Statement::new("SELECT * FROM agent_memory.memory_row WHERE ctid = ANY ($1)", &[spi::TIDS]);
-
 /// The rows with these ids, in their order, as far as the policy shows them.
 pub static BY_ID: Statement = Statement::new(
     "SELECT m.* FROM unnest($2) named (id),

@@ -6,11 +6,12 @@
 
 use super::delete::{BLOCKS, SEGMENTS};
 use super::{Audience, or_raise_damage};
+use crate::pg::insert::Insert;
 use crate::pg::lock::{Class, Lock};
 use crate::pg::row::Row;
 use crate::pg::scan::Scan;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::spi::{self, BIGINT, BOOL, BYTEA, INT, Statement, TEXT};
+use crate::pg::spi::{self, BIGINT, BOOL, BYTEA, INT, TEXT};
 use crate::pg::system;
 use crate::pg::table::Table;
 use crate::pg::value::{Tid, Value, values};
@@ -133,7 +134,8 @@ struct NewRow<'a> {
 
 impl NewRow<'_> {
     fn insert(&self, audience: &Audience, position: i64) {
-        static INSERT: Statement = Statement::new(
+        static INSERT: Insert = Insert::new(
+            c"index_segment",
             "INSERT INTO agent_memory.index_segment (tenant_id, subject, trusted, position, id, stamp, memories, removed,
                  weight, header, removals, earlier, format_version, server_version)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
@@ -161,7 +163,8 @@ impl NewRow<'_> {
 }
 
 pub fn insert(audience: &Audience, built: Built, stamp: i64) {
-    static BLOCK: Statement = Statement::new(
+    static BLOCK: Insert = Insert::new(
+        c"index_block",
         "INSERT INTO agent_memory.index_block (tenant_id, segment, key, part, data) VALUES ($1, $2, $3, $4, $5)",
         &[BIGINT, BIGINT, BIGINT, INT, BYTEA],
     );

@@ -1,7 +1,7 @@
 //! Blocks and embeddings, read where they lie in shared buffers.
 
 use super::directory::{self, Directory};
-use crate::pg::fetch::{BATCH, Fetcher};
+use crate::pg::fetch::{Fetcher, Pinned};
 use crate::pg::row::Row;
 use crate::pg::scan::Scan;
 use crate::pg::snapshot::Snapshot;
@@ -40,11 +40,11 @@ impl Storage {
             tenant,
             storage: self,
             snapshot,
-            blocks: self.blocks.fetcher(snapshot, 1024),
+            blocks: self.blocks.fetcher(snapshot),
             block_columns: [c"segment", c"key", c"data"].map(|name| self.blocks.column(name)),
-            embeddings: self.embeddings.fetcher(snapshot, 2048),
+            embeddings: self.embeddings.fetcher(snapshot),
             embedding_columns: [c"tenant_id", c"id", c"vector"].map(|name| self.embeddings.column(name)),
-            by_id: self.embeddings.scan(c"memory_embedding_pkey", snapshot),
+            by_id: None,
             in_memory: Vec::new(),
         }
     }
@@ -60,14 +60,15 @@ pub struct Reader<'a> {
     block_columns: [usize; 3],
     embeddings: Fetcher<'a>,
     embedding_columns: [usize; 3],
-    by_id: Scan<'a>,
+    by_id: Option<Scan<'a>>,
     /// Segments that are not stored, and their blocks.
     in_memory: Vec<(i64, Blocks)>,
 }
 
 impl Reader<'_> {
     fn embedding(&mut self, id: Id) -> Option<Row<'_>> {
-        self.by_id.seek(&values![self.tenant, id]).next()
+        let scan = || self.storage.embeddings.scan(c"memory_embedding_pkey", self.snapshot);
+        self.by_id.get_or_insert_with(scan).seek(&values![self.tenant, id]).next()
     }
 
     /// `None` if the memory has no embedding.
@@ -92,20 +93,16 @@ impl Reader<'_> {
     }
 
     /// Says whether the visitor wants more.
-    fn show(&mut self, segment: i64, blocks: &[(i64, Tid)], visit: Visitor) -> Result<bool> {
+    fn show(&mut self, segment: i64, (key, tid): (i64, Tid), visit: Visitor) -> Result<bool> {
         let [segment_column, key_column, data] = self.block_columns;
-        let mut wants_more = true;
         check_interrupts();
-        for ((key, _), pinned) in blocks.iter().zip(self.blocks.fetch(blocks.iter().map(|(_, tid)| *tid))) {
-            let Some(row) =
-                pinned.row().filter(|row| (row.get(segment_column), row.get(key_column)) == (segment, *key))
-            else {
-                directory::forget_all();
-                return Err(Corrupt("a block is missing"));
-            };
-            wants_more = visit(*key, &row.get::<Bytes>(data))?;
-        }
-        Ok(wants_more)
+        let pinned = self.blocks.fetch(tid);
+        let is_it = |row: &Row| (row.get(segment_column), row.get(key_column)) == (segment, key);
+        let Some(row) = pinned.as_ref().map(Pinned::row).filter(is_it) else {
+            directory::forget_all();
+            return Err(Corrupt("a block is missing"));
+        };
+        visit(key, &row.get::<Bytes>(data))
     }
 }
 
@@ -120,8 +117,8 @@ impl Store for Reader<'_> {
             return Ok(());
         }
         let directory = self.directory(segment);
-        for block in directory[directory.partition_point(|(key, _)| *key < from)..].chunks(1) {
-            if !self.show(segment, block, visit)? {
+        for block in &directory[directory.partition_point(|(key, _)| *key < from)..] {
+            if !self.show(segment, *block, visit)? {
                 break;
             }
         }
@@ -141,21 +138,20 @@ impl Store for Reader<'_> {
                 .filter(|(found, _)| found == key);
             guess.or_else(|| directory.iter().find(|(found, _)| found == key)).copied()
         };
-        let blocks: Vec<(i64, Tid)> = keys.iter().filter_map(find).collect();
-        blocks.chunks(BATCH).try_for_each(|batch| self.show(segment, batch, visit).map(drop))
+        keys.iter().filter_map(find).try_for_each(|block| self.show(segment, block, visit).map(drop))
     }
 
     fn vectors(&mut self, entries: &[Entry], visit: &mut dyn FnMut(usize, &[f32])) {
         let ([tenant, id, vector], own) = (self.embedding_columns, self.tenant);
-        for (number, batch) in entries.chunks(BATCH).enumerate() {
+        for (at, entry) in entries.iter().enumerate() {
             check_interrupts();
-            let pinned = self.embeddings.fetch(batch.iter().map(|entry| Tid(entry.embedding)));
-            for ((at, entry), pinned) in (number * BATCH..).zip(batch).zip(&pinned) {
-                let mut show = |row: Row| visit(at, &row.get::<Slice<f32>>(vector));
-                match pinned.row().filter(|row| (row.get(tenant), row.get(id)) == (own, entry.id)) {
-                    Some(row) => show(row),
-                    None => self.embedding(entry.id).into_iter().for_each(show),
-                }
+            let pinned = self.embeddings.fetch(Tid(entry.embedding));
+            let hinted = pinned
+                .as_ref()
+                .map(Pinned::row)
+                .filter(|row| (row.get(tenant), row.get(id)) == (own, entry.id));
+            if let Some(row) = hinted.or_else(|| self.embedding(entry.id)) {
+                visit(at, &row.get::<Slice<f32>>(vector));
             }
         }
     }

@@ -142,14 +142,19 @@ impl<'a> Projection<'a> {
 
     /// The result's other columns take `rest` in order, and then NULL.
     fn apply(&self, row: Row, rest: &[Value]) -> (Vec<Datum>, Vec<bool>) {
-        let (datums, mut rest) = (row.datums(), rest.iter());
-        split(self.result.attributes.iter().zip(&self.sources).map(|(column, source)| match *source {
-            Some((place, wanted)) => {
-                assert_eq!(row.columns.attributes[place].atttypid, wanted, "a column of the wrong SQL type");
-                datums[place]
-            }
-            None => rest.next()?.datum(column.atttypid),
-        }))
+        let mut rest = rest.iter();
+        row.taken_apart(|row| {
+            split(self.result.attributes.iter().zip(&self.sources).map(|(column, source)| match *source {
+                Some((place, wanted)) => {
+                    assert_eq!(
+                        row.columns.attributes[place].atttypid, wanted,
+                        "a column of the wrong SQL type"
+                    );
+                    row.datum(place)
+                }
+                None => rest.next()?.datum(column.atttypid),
+            }))
+        })
     }
 }
 

@@ -7,16 +7,19 @@
 
 mod arena;
 pub mod call;
+mod compiled;
 pub mod error;
 pub mod fetch;
 pub mod holder;
 pub mod hooks;
+pub mod insert;
 pub mod json;
 pub mod lock;
 pub mod memory;
 pub mod owner;
-
+pub mod policy;
 pub mod row;
+pub mod rows;
 pub mod scan;
 pub mod settings;
 pub mod shared;

@@ -63,6 +63,8 @@ impl Column for &CStr {
 pub struct Row<'a> {
     tuple: pg_sys::HeapTupleData,
     pub(super) columns: Columns<'a>,
+    /// Each column's value and whether it is NULL, once the row has been taken apart.
+    parts: Option<(&'a [Datum], &'a [bool])>,
     lifetime: PhantomData<&'a pg_sys::HeapTupleHeaderData>,
 }
 
@@ -71,26 +73,32 @@ impl<'a> Row<'a> {
     /// The tuple has these columns, and lives for `'a`.
     #[inline]
     pub(super) unsafe fn new(tuple: pg_sys::HeapTupleData, columns: Columns<'a>) -> Self {
-        Self { tuple, columns, lifetime: PhantomData }
+        Self { tuple, columns, parts: None, lifetime: PhantomData }
     }
 
     #[inline]
-    pub fn optional<T: FromSql<'a>>(mut self, column: impl Column) -> Option<T> {
-        let (place, mut is_null) = (column.place(self.columns), false);
+    pub fn optional<T: FromSql<'a>>(self, column: impl Column) -> Option<T> {
+        let place = column.place(self.columns);
         assert!(
             T::TYPES.contains(&self.columns.attributes[place].atttypid),
             "column {place} has another type"
         );
-        // SAFETY: by `new` and the assertion. A column past the end of the tuple reads as its default.
-        unsafe {
-            let datum = pg_sys::heap_getattr(
-                &mut self.tuple,
-                place as i32 + 1,
-                self.columns.descriptor,
-                &mut is_null,
-            );
-            (!is_null).then(|| T::from_sql(datum))
+        // SAFETY: by `new` and the assertion.
+        self.datum(place).map(|datum| unsafe { T::from_sql(datum) })
+    }
+
+    /// It points into the row. A column past the end of the tuple reads as its default.
+    #[inline]
+    pub(super) fn datum(mut self, place: usize) -> Option<Datum> {
+        if let Some((datums, nulls)) = self.parts {
+            return (!nulls[place]).then_some(datums[place]);
         }
+        assert!(place < self.columns.attributes.len());
+        let (descriptor, mut is_null) = (self.columns.descriptor, false);
+        // SAFETY: by `new` and the assertion.
+        let datum =
+            unsafe { pg_sys::heap_getattr(&mut self.tuple, place as i32 + 1, descriptor, &mut is_null) };
+        (!is_null).then_some(datum)
     }
 
     /// Of a column that is NOT NULL.
@@ -99,20 +107,24 @@ impl<'a> Row<'a> {
         self.optional(column).expect("a column that is not null")
     }
 
-    /// They point into the row.
-    pub(super) fn datums(mut self) -> Vec<Option<Datum>> {
-        let count = self.columns.attributes.len();
-        let (mut datums, mut nulls) = (vec![Datum::null(); count], vec![true; count]);
+    /// For reading several columns. Otherwise each read walks the row from its start.
+    #[inline]
+    pub fn taken_apart<T>(mut self, read: impl FnOnce(Row) -> T) -> T {
+        const MOST_COLUMNS: usize = 48;
+        if self.parts.is_some() || self.columns.attributes.len() > MOST_COLUMNS {
+            return read(self);
+        }
+        let (mut datums, mut nulls) = ([Datum::null(); MOST_COLUMNS], [true; MOST_COLUMNS]);
+        let descriptor = self.columns.descriptor;
         // SAFETY: by `new`; both buffers have room for every column.
         unsafe {
-            pg_sys::heap_deform_tuple(
-                &mut self.tuple,
-                self.columns.descriptor,
-                datums.as_mut_ptr(),
-                nulls.as_mut_ptr(),
-            );
-        }
-        datums.into_iter().zip(nulls).map(|(datum, is_null)| (!is_null).then_some(datum)).collect()
+            pg_sys::heap_deform_tuple(&mut self.tuple, descriptor, datums.as_mut_ptr(), nulls.as_mut_ptr())
+        };
+        read(Row { parts: Some((&datums, &nulls)), ..self })
+    }
+
+    pub(super) fn tuple(self) -> pg_sys::HeapTupleData {
+        self.tuple
     }
 
     pub(super) fn header(self) -> pg_sys::HeapTupleHeader {

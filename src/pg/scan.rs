@@ -6,7 +6,8 @@ use super::snapshot::Snapshot;
 use super::table::{Table, oid};
 use super::value::{Tid, Value};
 use super::{check_interrupts, unless_failing};
-use pgrx::pg_sys::{self, Datum};
+use pgrx::pg_sys::{self, Datum, Oid};
+use std::cell::RefCell;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -65,6 +66,26 @@ impl Table {
     }
 }
 
+/// Our indexes use built-in operators, whose functions never move, so a backend looks each up once.
+fn blank_key(family: Oid, kind: Oid, compare: Compare) -> pg_sys::ScanKeyData {
+    thread_local!(static KNOWN: RefCell<Vec<((Oid, Oid, Compare), pg_sys::ScanKeyData)>> = RefCell::default());
+    let name = (family, kind, compare);
+    let known =
+        KNOWN.with_borrow(|known| known.iter().find(|(known, _)| *known == name).map(|(_, key)| *key));
+    let mut key = known.unwrap_or_default();
+    // SAFETY: catalog lookups, which raise for an operator that does not exist.
+    unsafe {
+        if known.is_none() {
+            let function =
+                pg_sys::get_opcode(pg_sys::get_opfamily_member(family, kind, kind, compare as i16));
+            pg_sys::ScanKeyInit(&mut key, 0, compare as u16, function, Datum::null());
+            KNOWN.with_borrow_mut(|known| known.push((name, key)));
+        }
+        key.sk_func.fn_mcxt = pg_sys::CurrentMemoryContext;
+    }
+    key
+}
+
 impl Scan<'_> {
     /// Starts over, at the rows whose leading columns equal `prefix`.
     pub fn seek(&mut self, prefix: &[Value]) -> &mut Self {
@@ -98,9 +119,7 @@ impl Scan<'_> {
                 let (family, kind) =
                     (*(*self.index).rd_opfamily.add(at), *(*self.index).rd_opcintype.add(at));
                 if (key.sk_attno, key.sk_strategy) != (column, compare as u16) {
-                    let function =
-                        pg_sys::get_opcode(pg_sys::get_opfamily_member(family, kind, kind, compare as i16));
-                    pg_sys::ScanKeyInit(key, column, compare as u16, function, Datum::null());
+                    *key = pg_sys::ScanKeyData { sk_attno: column, ..blank_key(family, kind, compare) };
                 }
                 let datum = value.datum(kind);
                 match value {

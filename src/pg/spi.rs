@@ -1,7 +1,7 @@
 //! Statements that the executor runs, with the policies, triggers, defaults and constraints.
 
-use super::arena::Arena;
-use super::row::{Columns, Row};
+use super::arena::scratch;
+use super::compiled::only;
 use super::snapshot::Snapshot;
 use super::value::{Value, split};
 use pgrx::pg_sys::{self, Oid};
@@ -9,35 +9,12 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+pub use super::rows::Rows;
 pub use pg_sys::{
     BOOLOID as BOOL, BYTEAOID as BYTEA, FLOAT4ARRAYOID as REALS, FLOAT8OID as FLOAT, INT4OID as INT,
     INT8ARRAYOID as BIGINTS, INT8OID as BIGINT, JSONBOID as JSONB, TEXTARRAYOID as TEXTS, TEXTOID as TEXT,
     TIDARRAYOID as TIDS, TIMESTAMPTZOID as TIMESTAMP, UUIDARRAYOID as UUIDS, UUIDOID as UUID,
 };
-
-/// A statement's result.
-pub struct Rows {
-    /// How many rows it gave or changed.
-    pub count: usize,
-    table: Option<(*const pg_sys::SPITupleTable, Arena)>,
-}
-
-impl Rows {
-    pub fn get(&self, place: usize) -> Option<Row<'_>> {
-        let (table, _) = self.table.as_ref().filter(|_| place < self.count)?;
-        // SAFETY: the arena holds the table, which has `count` rows.
-        Some(unsafe { Row::new(**(**table).vals.add(place), Columns::new((**table).tupdesc)) })
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
-        (0..self.count).filter_map(|place| self.get(place))
-    }
-
-    /// Of a statement that always gives one.
-    pub fn only(&self) -> Row<'_> {
-        self.get(0).expect("a row")
-    }
-}
 
 /// Planned once for each backend. It runs only where the search path is pinned: in a definer function, or `as_owner`.
 pub struct Statement {
@@ -66,51 +43,66 @@ impl Statement {
     }
 
     fn execute(&self, snapshot: pg_sys::Snapshot, arguments: &[Value], read_only: bool) -> Rows {
-        assert_eq!(arguments.len(), self.parameters.len());
-        let _by_address = self.parameters.contains(&TIDS).then(ByAddress::prefer);
+        let (_by_address, plan) = (self.by_address(), self.plan());
         // SAFETY: there is an argument of each parameter's type, in SPI's memory. The result is taken from SPI before
         // that is freed.
         unsafe {
             pg_sys::SPI_connect();
-            let (mut datums, nulls) =
-                split(arguments.iter().zip(self.parameters).map(|(value, kind)| value.datum(*kind)));
+            let (mut datums, nulls) = split(self.datums(arguments).map(|(datum, _)| datum));
             let nulls: Vec<u8> = nulls.into_iter().map(|is_null| if is_null { b'n' } else { b' ' }).collect();
             let (datums, nulls) = (datums.as_mut_ptr(), nulls.as_ptr().cast());
-            let status = pg_sys::SPI_execute_snapshot(
-                self.plan(),
-                datums,
-                nulls,
-                snapshot,
-                null_mut(),
-                read_only,
-                true,
-                0,
-            );
+            let status =
+                pg_sys::SPI_execute_snapshot(plan, datums, nulls, snapshot, null_mut(), read_only, true, 0);
             assert!(status > 0, "{:?}", CStr::from_ptr(pg_sys::SPI_result_code_string(status)));
-            let table =
-                pg_sys::SPI_tuptable.as_ref().map(|table| (&raw const *table, Arena::adopt(table.tuptabcxt)));
-            let rows = Rows { count: pg_sys::SPI_processed as usize, table };
+            let count = pg_sys::SPI_processed as usize;
+            let rows =
+                pg_sys::SPI_tuptable.as_ref().map_or(Rows::changed(count), |table| Rows::adopt(table, count));
             pg_sys::SPI_finish();
             rows
         }
     }
 
-    /// # Safety
-    /// SPI is connected.
-    unsafe fn plan(&self) -> pg_sys::SPIPlanPtr {
+    pub(super) fn parameter_count(&self) -> usize {
+        self.parameters.len()
+    }
+
+    /// Each argument with its parameter's type.
+    pub(super) fn datums(&self, arguments: &[Value]) -> impl Iterator<Item = (Option<pg_sys::Datum>, Oid)> {
+        assert_eq!(arguments.len(), self.parameters.len());
+        arguments.iter().zip(self.parameters).map(|(value, kind)| (value.datum(*kind), *kind))
+    }
+
+    /// Locks the statement's tables, and shows the plan that is valid now.
+    pub(super) fn with_plan<T>(&self, read: impl FnOnce(&pg_sys::CachedPlan) -> T) -> T {
+        let _by_address = self.by_address();
+        // SAFETY: the plan is held until it is released, or until an abort.
+        unsafe {
+            let source = only(pg_sys::SPI_plan_get_plan_sources(self.plan())).expect("one statement");
+            let plan = scratch(|| {
+                pg_sys::GetCachedPlan(source, null_mut(), pg_sys::CurrentResourceOwner, null_mut())
+            });
+            let result = read(&*plan);
+            pg_sys::ReleaseCachedPlan(plan, pg_sys::CurrentResourceOwner);
+            result
+        }
+    }
+
+    fn by_address(&self) -> Option<ByAddress> {
+        self.parameters.contains(&TIDS).then(ByAddress::prefer)
+    }
+
+    fn plan(&self) -> pg_sys::SPIPlanPtr {
         if self.plan.load(Relaxed).is_null() {
             let sql = std::ffi::CString::new(self.sql).expect("SQL without a zero byte");
             let (count, types) = (self.parameters.len() as i32, self.parameters.as_ptr().cast_mut());
             // SAFETY: the call copies both. A kept plan is planned again when its tables change.
             unsafe {
-                let plan = pg_sys::SPI_prepare_cursor(
-                    sql.as_ptr(),
-                    count,
-                    types,
-                    pg_sys::CURSOR_OPT_GENERIC_PLAN as i32,
-                );
+                pg_sys::SPI_connect();
+                let generic = pg_sys::CURSOR_OPT_GENERIC_PLAN as i32;
+                let plan = pg_sys::SPI_prepare_cursor(sql.as_ptr(), count, types, generic);
                 assert_eq!(pg_sys::SPI_keepplan(plan), 0);
                 self.plan.store(plan, Relaxed);
+                pg_sys::SPI_finish();
             }
         }
         self.plan.load(Relaxed)

@@ -1,4 +1,4 @@
-//! The extension's tables, for reading without the executor and so without their policies. Writes are `Statement`s.
+//! The extension's tables, for reading without the executor and so without their policies. Writes are `Statement`s and `Insert`s.
 
 use super::row::{Column, Columns};
 use super::{Code, fail, unless_failing};

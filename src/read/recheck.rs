@@ -2,27 +2,29 @@
 
 use super::criteria::Criteria;
 use crate::caller::scope::Scope;
-use crate::index::rows::{FETCH, is_live};
+use crate::index::rows::is_live;
 use crate::pg::call::Call;
-use crate::pg::fetch::{self, Fetcher};
+use crate::pg::check_interrupts;
+use crate::pg::fetch::{Fetcher, Pinned};
+use crate::pg::policy::Policies;
 use crate::pg::row::Row;
+use crate::pg::rows::Copies;
 use crate::pg::scan::{Compare, Condition, Scan};
 use crate::pg::snapshot::Snapshot;
-use crate::pg::spi::Rows;
 use crate::pg::table::Table;
 use crate::pg::value::{Tid, Value, values};
 use crate::pg::varlena::{Slice, Text};
 use agent_memory_search::Id;
 use agent_memory_search::rank::{Profile, Recheck, Role};
 use agent_memory_search::segment::Entry;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use std::cell::OnceCell;
 
 /// A long run of facts or hidden memories in a session parts the ones on either side.
 const FURTHEST_NEIGHBOUR: usize = 8;
 
-/// How much of a row to prefetch: all but its long texts.
-const ROW_BYTES: usize = 256;
+static POLICIES: Policies =
+    Policies::new(c"memory_row", "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1)");
 
 /// The places of the columns that ranking reads from every candidate.
 struct ProfileColumns {
@@ -49,29 +51,28 @@ pub struct RowCheck<'a> {
     table: &'a Table,
     snapshot: &'a Snapshot,
     by_address: Fetcher<'a>,
-    by_id: Scan<'a>,
+    by_id: Option<Scan<'a>>,
     by_session: Option<Scan<'a>>,
     columns: OnceCell<ProfileColumns>,
     /// What the policy let through, and where in that each memory is.
-    fetched: Vec<Rows>,
-    admitted: HashMap<Id, (usize, usize)>,
+    rows: Copies<'a>,
+    admitted: HashMap<Id, usize>,
 }
 
 impl<'a> RowCheck<'a> {
     /// `table` is `memory_row`.
     pub fn new(scope: &'a Scope, criteria: &'a Criteria, table: &'a Table, snapshot: &'a Snapshot) -> Self {
-        let by_id = table.scan(c"memory_row_pkey", snapshot);
         Self {
             scope,
             criteria,
             table,
             snapshot,
-            by_address: table.fetcher(snapshot, ROW_BYTES),
-            by_id,
+            by_address: table.fetcher(snapshot),
+            by_id: None,
             by_session: None,
             columns: OnceCell::new(),
-            fetched: Vec::new(),
-            admitted: HashMap::default(),
+            rows: Copies::of(table),
+            admitted: HashMap::with_capacity(32),
         }
     }
 
@@ -94,44 +95,11 @@ impl<'a> RowCheck<'a> {
 
     /// Of an admitted memory.
     fn row(&self, id: Id) -> Row<'_> {
-        let (batch, place) = self.admitted[&id];
-        self.fetched[batch].get(place).expect("a row that was fetched")
-    }
-}
-
-impl Recheck for RowCheck<'_> {
-    fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
-        let (tenant, criteria, mut tids) = (self.scope.tenant, self.criteria, Vec::new());
-        let [tenant_column, id_column] = [c"tenant_id", c"id"].map(|name| self.table.column(name));
-        for batch in entries.chunks(fetch::BATCH) {
-            let pinned = self.by_address.fetch(batch.iter().map(|entry| Tid(entry.row)));
-            for (Entry { id, .. }, pinned) in batch.iter().copied().zip(&pinned) {
-                let hinted =
-                    pinned.row().filter(|row| (row.get(tenant_column), row.get(id_column)) == (tenant, id));
-                if criteria.left_out.binary_search(&id).is_ok() {
-                    continue;
-                }
-                let row = match hinted {
-                    // The newest version of a row tends to have the last entry, behind any dead ones.
-                    None => self.by_id.seek(&values![tenant, id]).previous(),
-                    found => found,
-                };
-                tids.extend(row.filter(|row| criteria.pass(*row)).map(Row::tid));
-            }
-        }
-        if !tids.is_empty() {
-            let _scope = self.scope.enter();
-            let rows = FETCH.read(self.snapshot, &values![&tids[..]]);
-            let batch = self.fetched.len();
-            self.admitted
-                .extend(rows.iter().enumerate().map(|(place, row)| (row.get(c"id"), (batch, place))));
-            self.fetched.push(rows);
-        }
-        entries.iter().map(|entry| self.admitted.contains_key(&{ entry.id })).collect()
+        self.rows.get(self.admitted[&id])
     }
 
-    fn profile(&mut self, id: Id) -> Profile {
-        let (row, columns) = (self.row(id), self.columns.get_or_init(|| ProfileColumns::of(self.table)));
+    fn profile_of(&self, row: Row) -> Profile {
+        let columns = self.columns.get_or_init(|| ProfileColumns::of(self.table));
         let session = row.optional::<Text>(columns.session);
         let role = match row.optional::<Text>(columns.kind).as_deref() {
             Some("fact") => Role::Fact {
@@ -152,6 +120,35 @@ impl Recheck for RowCheck<'_> {
             role,
         )
     }
+}
+
+impl Recheck for RowCheck<'_> {
+    fn admit(&mut self, entries: &[Entry]) -> Vec<bool> {
+        let (tenant, criteria, table, snapshot) =
+            (self.scope.tenant, self.criteria, self.table, self.snapshot);
+        let [tenant_column, id_column] = [c"tenant_id", c"id"].map(|name| table.column(name));
+        let (_scope, mut policies) = (self.scope.enter(), POLICIES.judge(snapshot));
+        let admit = |&Entry { id, row, .. }: &Entry| {
+            if criteria.left_out.binary_search(&id).is_ok() {
+                return false;
+            }
+            check_interrupts();
+            let pinned = self.by_address.fetch(Tid(row));
+            let is_it = |row: &Row| (row.get(tenant_column), row.get(id_column)) == (tenant, id);
+            let row = pinned.as_ref().map(Pinned::row).filter(is_it).or_else(|| {
+                let scan = self.by_id.get_or_insert_with(|| table.scan(c"memory_row_pkey", snapshot));
+                // The newest version of a row tends to have the last entry, behind any dead ones.
+                scan.seek(&values![tenant, id]).previous()
+            });
+            let shown = row.filter(|row| criteria.pass(*row) && policies.shows(*row));
+            shown.map(|row| self.admitted.insert(id, self.rows.push(row))).is_some()
+        };
+        entries.iter().map(admit).collect()
+    }
+
+    fn profile(&mut self, id: Id) -> Profile {
+        self.row(id).taken_apart(|row| self.profile_of(row))
+    }
 
     fn around(&mut self, id: Id, reach: usize, micros: i64) -> [Vec<Id>; 2] {
         let row = self.row(id);
@@ -161,8 +158,9 @@ impl Recheck for RowCheck<'_> {
             return Default::default();
         };
         let prefix = values![self.scope.tenant, &*subject, &*session, row.get::<bool>(c"trusted")];
-        let is_neighbour =
-            |row: Row| is_live(row) && row.optional::<Text>(c"kind").as_deref() != Some("fact");
+        let is_neighbour = |row: Row| {
+            row.taken_apart(|row| is_live(row) && row.optional::<Text>(c"kind").as_deref() != Some("fact"))
+        };
         let scan =
             self.by_session.get_or_insert_with(|| self.table.scan(c"memory_row_session", self.snapshot));
         // A B-tree scan reads its page to the end of its range, so a narrow range is tried first.

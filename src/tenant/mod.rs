@@ -61,7 +61,11 @@ pub fn lock(id: i64, exclusive: bool) {
 
 impl Tenant {
     pub fn find(id: i64, snapshot: &Snapshot) -> Option<Self> {
-        table().scan(c"tenant_pkey", snapshot).seek(&values![id]).next().map(Self::from_row)
+        table()
+            .scan(c"tenant_pkey", snapshot)
+            .seek(&values![id])
+            .next()
+            .map(|row| row.taken_apart(Self::from_row))
     }
 
     pub fn get(id: i64, snapshot: &Snapshot) -> Self {

@@ -246,6 +246,8 @@ impl Version {
     /// Gives the memory with the later of the two expiries and, if it is trusted, of the two times of saying. `None` if
     /// it has changed, and the write must look again.
     pub fn repeat(&self, write: &Write) -> Option<Rows> {
+        static FETCH: Statement =
+            Statement::new("SELECT * FROM agent_memory.memory_row WHERE ctid = ANY ($1)", &[spi::TIDS]);
         static RENEW: Statement = Statement::new(
             "UPDATE agent_memory.memory_row SET expires_at = $2, said_at = coalesce($3, said_at)
              WHERE ctid = ANY ($1) AND NOT hidden RETURNING *",
@@ -257,7 +259,7 @@ impl Version {
         let said_at =
             Some(write.said_at.unwrap_or(now)).filter(|said| self.trusted && *said > self.occurred_at);
         let rows = if expires_at == self.expires_at && said_at.is_none() {
-            index::rows::FETCH.run(&values![&[self.tid][..]])
+            FETCH.run(&values![&[self.tid][..]])
         } else {
             contention::yield_to_reviewers(&write.caller.context);
             RENEW.run(&values![&[self.tid][..], expires_at, said_at])

@@ -2,8 +2,9 @@
 
 use crate::caller::Caller;
 use crate::ids;
+use crate::pg::insert::Insert;
 use crate::pg::json::Jsonb;
-use crate::pg::spi::{BIGINT, BOOL, JSONB, Statement, TEXT, TIMESTAMP, UUID};
+use crate::pg::spi::{BIGINT, BOOL, JSONB, TEXT, TIMESTAMP, UUID};
 use crate::pg::value::values;
 use agent_memory_search::Id;
 use serde_json::{Map, Value as Json};
@@ -25,7 +26,8 @@ impl Event<'_> {
     }
 
     pub fn append_as(&self, id: Id, caller: &Caller) {
-        static INSERT: Statement = Statement::new(
+        static INSERT: Insert = Insert::new(
+            c"write_event",
             "INSERT INTO agent_memory.write_event (tenant_id, id, at, memory_id, trusted, action, actor, subject, session, source, detail)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
             &[BIGINT, UUID, TIMESTAMP, UUID, BOOL, TEXT, TEXT, TEXT, TEXT, TEXT, JSONB],

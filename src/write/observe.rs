@@ -5,6 +5,7 @@ use crate::caller::access::Access;
 use crate::caller::context::{self, Named};
 use crate::caller::{Caller, input};
 use crate::ids;
+use crate::pg::insert::Insert;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{BIGINT, Rows, Statement, TEXT, TIDS, TIMESTAMP, UUID};
 use crate::pg::table::Table;
@@ -78,7 +79,8 @@ pub fn store() {
 
 impl Mark {
     fn store(&self) {
-        static INSERT: Statement = Statement::new(
+        static INSERT: Insert = Insert::new(
+            c"observation",
             "INSERT INTO agent_memory.observation (tenant_id, id, expires_at, subject, session, source, source_ref)
              VALUES ($1, $2, $3, $4, $5, $6, $7)",
             &[BIGINT, UUID, TIMESTAMP, TEXT, TEXT, TEXT, TEXT],

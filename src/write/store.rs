@@ -8,7 +8,8 @@ use super::{contention, fact, trust};
 use crate::caller::access::Access;
 use crate::ids;
 use crate::index::{self, Audience};
-use crate::pg::spi::{BIGINT, BOOL, JSONB, REALS, Rows, Statement, TEXT, TEXTS, TIMESTAMP, UUID, UUIDS};
+use crate::pg::insert::Insert;
+use crate::pg::spi::{BIGINT, BOOL, JSONB, REALS, Rows, TEXT, TEXTS, TIMESTAMP, UUID, UUIDS};
 use crate::pg::time::{self, Timestamp};
 use crate::pg::value::values;
 use crate::pg::{Code, fail};
@@ -113,7 +114,8 @@ impl Write<'_> {
     }
 
     fn insert(&self, outcome: &Outcome, parents: &Parents) -> Rows {
-        static MEMORY: Statement = Statement::new(
+        static MEMORY: Insert = Insert::new(
+            c"memory_row",
             "INSERT INTO agent_memory.memory_row (tenant_id, id, created_at, expires_at, said_at, trusted, trusted_at_first,
                  reviewed, blocked, born_blocked, pinned, placed_before, superseded, kind, subject, session, source, written_by,
                  key, source_ref, held_because, flags, derived_from, metadata, content)
@@ -125,7 +127,8 @@ impl Write<'_> {
                 TEXT, TEXT, TEXT, TEXTS, UUIDS, JSONB, TEXT,
             ],
         );
-        static EMBEDDING: Statement = Statement::new(
+        static EMBEDDING: Insert = Insert::new(
+            c"memory_embedding",
             "INSERT INTO agent_memory.memory_embedding (tenant_id, id, vector) VALUES ($1, $2, $3)",
             &[BIGINT, UUID, REALS],
         );

@@ -65,6 +65,8 @@ fn dot_with<T: Copy>(a: &[f32], b: &[T], widen: impl Fn(T) -> f32) -> f32 {
             sums[lane] += a[lane] * widen(b[lane]);
         }
     }
+    // Seeing the sum that follows, the compiler would give the loop above only two lanes.
+    let mut sums = std::hint::black_box(sums);
     for width in [16, 8, 4, 2, 1] {
         for lane in 0..width {
             sums[lane] += sums[lane + width];

@@ -2,6 +2,7 @@
 //! its signs is bounded whatever the model. It is a stored format.
 
 use std::cell::RefCell;
+use std::f32::consts::FRAC_1_SQRT_2;
 use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -45,42 +46,36 @@ vectorised! {
     fn rotate(vector: &mut [f32], signs: &[f32]) {
         let len = vector.len();
         let span = 1 << len.ilog2();
+        let (scale, mut spare) = ((span as f32).sqrt().recip(), vec![0.0; span]);
         for (round, signs) in signs.chunks_exact(len).enumerate() {
             vector.iter_mut().zip(signs).for_each(|(value, sign)| *value *= sign);
             let part = &mut vector[round % 2 * (len - span)..][..span];
-            for chunk in part.as_chunks_mut::<16>().0 {
-                *chunk = across::<8>(across::<4>(across::<2>(across::<1>(*chunk))));
+            for _ in 0..span.ilog2() / 2 {
+                hadamard_step(part, &mut spare);
+                hadamard_step(&spare, part);
             }
-            for level in 4..span.ilog2() {
-                part.chunks_exact_mut(2 << level).for_each(|pair| butterfly(pair, 1.0));
+            if span.ilog2() % 2 == 1 {
+                hadamard_step(part, &mut spare);
+                part.copy_from_slice(&spare);
             }
-            let scale = (span as f32).sqrt().recip();
             part.iter_mut().for_each(|value| *value *= scale);
             if span < len {
-                butterfly(vector, std::f32::consts::FRAC_1_SQRT_2);
+                let (low, high) = vector.split_at_mut(len / 2);
+                for (low, high) in low.iter_mut().zip(high) {
+                    (*low, *high) = ((*low + *high) * FRAC_1_SQRT_2, (*low - *high) * FRAC_1_SQRT_2);
+                }
             }
         }
     }
 }
 
+/// The neighbours' sums, then their differences. One step for each bit of the length makes the transform. All steps
+/// are alike (Pease's form), which is what lets the compiler vectorise them.
 #[inline(always)]
-fn across<const STEP: usize>(values: [f32; 16]) -> [f32; 16] {
-    let mut mixed = [0.0; 16];
-    for at in 0..16 {
-        mixed[at] = values[at ^ STEP] + values[at] * if at & STEP == 0 { 1.0 } else { -1.0 };
-    }
-    mixed
-}
-
-#[inline(always)]
-fn butterfly(values: &mut [f32], scale: f32) {
-    let chunks = values.as_chunks_mut::<16>().0;
-    let (low, high) = chunks.split_at_mut(chunks.len() / 2);
-    for (low, high) in low.iter_mut().zip(high) {
-        let (a, b) = (*low, *high);
-        for at in 0..16 {
-            (low[at], high[at]) = ((a[at] + b[at]) * scale, (a[at] - b[at]) * scale);
-        }
+fn hadamard_step(from: &[f32], to: &mut [f32]) {
+    let (sums, differences) = to.split_at_mut(from.len() / 2);
+    for (([a, b], sum), difference) in from.as_chunks::<2>().0.iter().zip(sums).zip(differences) {
+        (*sum, *difference) = (a + b, a - b);
     }
 }
 
@@ -88,6 +83,15 @@ fn butterfly(values: &mut [f32], scale: f32) {
 mod tests {
     use super::*;
     use crate::vector::dot;
+
+    #[test]
+    fn it_is_the_one_that_stored_codes_were_made_with() {
+        let hash = |dimensions: usize| {
+            let vector: Vec<f32> = (0..dimensions).map(|at| (at % 7) as f32 - 2.5).collect();
+            xxh3_64_with_seed(bytemuck::cast_slice(&Rotation::of(dimensions).apply(&vector)), 0)
+        };
+        assert_eq!([3, 384, 512].map(hash), [0x8ccc015399211a25, 0xe2ede277a24948f5, 0xf3f0a5edd4df74e5]);
+    }
 
     #[test]
     fn it_keeps_angles_and_spreads_an_axis() {

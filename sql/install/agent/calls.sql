@@ -52,6 +52,9 @@ CREATE FUNCTION agent_memory.observe(
     tenant text DEFAULT NULL, subject text DEFAULT NULL, session text DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'observe_wrapper';
 
+CREATE FUNCTION agent_memory.unpack_embedding(bytes bytea)
+RETURNS double precision[] LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'unpack_embedding_wrapper';
+
 CREATE FUNCTION agent_memory._prompt_block_add(internal, agent_memory.memory)
 RETURNS internal LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'prompt_block_add_wrapper';
 

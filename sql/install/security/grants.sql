@@ -6,7 +6,7 @@ GRANT USAGE ON SCHEMA agent_memory TO PUBLIC;
 GRANT EXECUTE ON FUNCTION
     agent_memory.set_context, agent_memory.current_tenant, agent_memory.current_subject, agent_memory.current_session,
     agent_memory.my_tenants, agent_memory.remember, agent_memory.recall, agent_memory.list, agent_memory.observe,
-    agent_memory.forget, agent_memory.remember_messages, agent_memory.new_turns,
+    agent_memory.forget, agent_memory.remember_messages, agent_memory.new_turns, agent_memory.unpack_embedding,
     agent_memory.prompt_block(agent_memory.memory), agent_memory.prompt_block(agent_memory.memory, integer)
 TO PUBLIC;
 
