@@ -21,6 +21,12 @@ def act_as_agent(agent, chance, recent):
         found = agent.recall("note", embedding=[1, 1, 1], k=1000)
         keys = [memory.key for memory in found if memory.key]
         assert len(set(ids(found))) == len(found) and len(set(keys)) == len(keys)
+    elif chance.random() < 0.3:
+        chat = agent.at(session="chat")
+        turns = chat.say(*(f"note {chance.random()}" for _ in range(2)))
+        recent += ids(turns)
+        for key in "key 1", "key 2":
+            recent.append(chat.extract(f"note {chance.randrange(20)}", *turns, key=key).id)
     else:
         memory = agent.remember(
             f"note {chance.randrange(20)}",
@@ -35,6 +41,11 @@ def act_as_agent(agent, chance, recent):
 def act_as_reviewer(reviewer, chance, recent):
     call = chance.choice(["approve", "share", "quarantine", "restore", "restore", "erase"])
     reviewer.call(call, chance.choices(recent[-12:], k=2))
+
+
+def act_as_user(user, chance, recent):
+    call = chance.choice(["approve", "restore", "restore", "erase"])
+    user.call(call, [chance.choice(recent[-12:])])
 
 
 def act_as_admin(admin, chance, recent):
@@ -53,6 +64,7 @@ def test_the_rules_hold_after_a_free_for_all(db, reviewers):
     recent = tenant.agent.fill(1)
     actors = [(act_as_agent, tenant.login("agent", subject="alice")) for _ in range(3)]
     actors += [(act_as_reviewer, tenant.login("reviewer")) for _ in range(reviewers)]
+    actors += [(act_as_user, tenant.user)] if reviewers else []
     actors += [(act_as_admin, db.admin)]
     end = time.monotonic() + soak(2, 60)
 
