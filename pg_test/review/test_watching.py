@@ -143,19 +143,26 @@ def test_bad_canaries(team):
         ("ALTER ROLE {agent} NOINHERIT; GRANT {reviewer} TO {agent}", "mixed_access"),
         ("GRANT agent_memory_owner TO {reviewer}", "owner_member"),
         ("ALTER TABLE agent_memory.canary NO FORCE ROW LEVEL SECURITY", "row_security_off"),
-        ("SELECT agent_memory.grant_access('{agent}', 'agent', NULL, true)", "all_tenants"),
+        ("SELECT agent_memory.grant_access('{agent}', '{access}', NULL, true)", "all_tenants"),
         ("SELECT agent_memory.set_source('web_page', trusted => true)", "trusted_source"),
         ("UPDATE agent_memory.reaper_run SET next_run = '2020-01-01'", "reaper_late"),
     ],
 )
-def test_check_setup_finds(team, mistake, finding):
-    roles = {access: team.db.role(access) for access in ("agent", "reviewer")}
+@pytest.mark.parametrize("access", ["agent", "sandbox", "self_service"])
+def test_check_setup_finds(team, mistake, finding, access):
+    roles = {"agent": team.db.role(access), "reviewer": team.db.role("reviewer")}
     superuser = team.db.superuser
     assert team.db.admin.call("check_setup") == []
     with superuser.transaction(force_rollback=True):
-        superuser.execute(mistake.format(**roles))
+        superuser.execute(mistake.format(**roles, access=access))
         (found,) = superuser.call("check_setup")
     assert found.finding == finding and found.hint
+
+
+def test_check_setup_reports_two_confined_kinds_of_access_once(team):
+    agent, page = team.db.role("agent"), team.db.role("self_service")
+    team.db.superuser.execute(f"ALTER ROLE {agent} NOINHERIT; GRANT {page} TO {agent}")
+    assert [found.finding for found in team.db.admin.call("check_setup")] == ["mixed_access"]
 
 
 def test_check_setup_is_for_admins(team):

@@ -1,11 +1,18 @@
 -- Finds the ways around the rules that a cluster's roles and privileges leave open.
 
--- Each role that can act as an agent or a sandbox, with itself and every role that it is a member of.
+-- The kinds of access that see one subject at a time. Here a role with any of them counts as an agent.
+CREATE FUNCTION agent_memory._confined_access()
+RETURNS text[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '{agent,sandbox,self_service}'::text[]
+$$;
+
+-- Each role that can act as an agent, with itself and every role that it is a member of.
 -- pg_has_role is of no use here, since it is true of every superuser.
 CREATE FUNCTION agent_memory._agent_memberships()
 RETURNS TABLE (agent oid, role oid) LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE agent (id) AS (
-        SELECT r.oid FROM agent_memory.access_grant g JOIN pg_roles r ON r.oid = g.role WHERE g.access IN ('agent', 'sandbox')
+        SELECT r.oid FROM agent_memory.access_grant g JOIN pg_roles r ON r.oid = g.role
+        WHERE g.access = ANY (agent_memory._confined_access())
         UNION
         SELECT m.member FROM agent JOIN pg_auth_members m ON m.roleid = agent.id
         -- Since PostgreSQL 16, whoever creates a role is a member that may neither inherit from it nor become it.
@@ -20,10 +27,10 @@ $$;
 CREATE FUNCTION agent_memory._role_findings()
 RETURNS SETOF agent_memory.finding LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'error', power.finding, m.agent::regrole::text,
-           format('agent role %s%s %s', m.agent::regrole,
+           format('role %s%s %s', m.agent::regrole,
                   CASE WHEN m.role <> m.agent THEN format(', through %s,', m.role::regrole) END, power.detail),
            CASE WHEN m.role <> m.agent THEN format('End its membership in %s.', m.role::regrole)
-                ELSE format('Give the agent a role of its own, or run ALTER ROLE %s %s.', m.role::regrole, power.remedy) END
+                ELSE format('Give the application a role of its own, or run ALTER ROLE %s %s.', m.role::regrole, power.remedy) END
     FROM agent_memory._agent_memberships() m JOIN pg_roles r ON r.oid = m.role, LATERAL (VALUES
         (r.rolsuper, 'superuser', 'is a superuser', 'NOSUPERUSER'),
         (r.rolbypassrls, 'bypasses_rls', 'bypasses row security', 'NOBYPASSRLS'),
@@ -39,17 +46,20 @@ RETURNS SETOF agent_memory.finding LANGUAGE sql STABLE SET search_path = pg_cata
     SELECT DISTINCT 'error', 'mixed_access', m.agent::regrole::text,
            format('role %s has both %s and %s access to %s', m.agent::regrole, g.access, other.access,
                   coalesce('tenant "' || x.name || '"', 'all tenants')),
-           'An agent or a sandbox must have no other access to its tenant, not even by SET ROLE. Revoke one of the two.'
+           'Such a role must have no other access to its tenant, not even by SET ROLE. Revoke one of the two.'
     FROM agent_memory._agent_memberships() m
-    JOIN agent_memory.access_grant g ON g.role = m.role AND g.access IN ('agent', 'sandbox')
+    JOIN agent_memory.access_grant g ON g.role = m.role AND g.access = ANY (agent_memory._confined_access())
     JOIN agent_memory._agent_memberships() also ON also.agent = m.agent
-    JOIN agent_memory.access_grant other ON other.role = also.role AND other.access NOT IN (g.access, 'agent')
+    JOIN agent_memory.access_grant other ON other.role = also.role
+         -- Two confined kinds are reported once, not in both orders.
+         AND (other.access > g.access OR other.access <> ALL (agent_memory._confined_access()))
          AND (g.tenant_id IN (0, other.tenant_id) OR other.tenant_id = 0)
     LEFT JOIN agent_memory.tenant x ON x.id = greatest(g.tenant_id, other.tenant_id)
     UNION ALL
     SELECT 'warning', 'all_tenants', g.role::text, format('role %s has %s access to all tenants', g.role, g.access),
            'Whoever controls that connection reaches every tenant. Give each boundary a role of its own.'
-    FROM agent_memory.access_grant g JOIN pg_roles r ON r.oid = g.role WHERE g.tenant_id = 0 AND g.access IN ('agent', 'sandbox')
+    FROM agent_memory.access_grant g JOIN pg_roles r ON r.oid = g.role
+    WHERE g.tenant_id = 0 AND g.access = ANY (agent_memory._confined_access())
     UNION ALL
     SELECT 'error', 'owner_member', m.member::regrole::text,
            format('role %s is a member of agent_memory_owner, and so can switch the rules off', m.member::regrole),
@@ -74,8 +84,8 @@ RETURNS SETOF agent_memory.finding LANGUAGE sql STABLE SET search_path = pg_cata
     FROM ours c WHERE c.relowner <> 'agent_memory_owner'::regrole
     UNION ALL
     SELECT 'error', 'table_privileges', m.agent::regrole::text,
-           format('agent role %s holds privileges on %s', m.agent::regrole, string_agg(DISTINCT c.oid::regclass::text, ', ')),
-           'Revoke them, from PUBLIC too. Agents need none.'
+           format('role %s holds privileges on %s', m.agent::regrole, string_agg(DISTINCT c.oid::regclass::text, ', ')),
+           'Revoke them, from PUBLIC too. The extension''s calls need none.'
     FROM ours c,
          LATERAL (SELECT c.relacl UNION ALL SELECT a.attacl FROM pg_attribute a WHERE a.attrelid = c.oid) acl (entries),
          aclexplode(acl.entries) privilege
