@@ -1,5 +1,6 @@
 """Bad input gets a SQLSTATE, the value and a hint, and stores nothing. Each limit is exact."""
 
+import struct
 import uuid
 
 import pytest
@@ -234,6 +235,21 @@ def test_an_array_need_not_start_at_one(acme):
     writer = acme.agent.at(subject="bounds")
     writer.remember("note", embedding="[0:2]={0,1,0}")
     assert writer.recall(embedding="[5:7]={0,2,0}")[0].similarity == 1
+
+
+def test_a_packed_embedding_is_little_endian_float32(acme):
+    def unpack(packed):
+        return acme.agent.connection.value("SELECT agent_memory.unpack_embedding(%s)", packed)
+
+    assert unpack(struct.pack("<3f", 0.5, -2, 2**-140)) == [0.5, -2, 2**-140]
+    assert unpack(bytes(4 * 4096)) == [0] * 4096
+    assert unpack(b"") == [] and unpack(None) is None
+    with raises("22023", "4 bytes for each number, and this has 7", hint="float32"):
+        unpack(bytes(7))
+    with raises("54000", "4,?096"):
+        unpack(bytes(4 * 4097))
+    with raises("22", "embedding"):
+        acme.agent.recall(embedding=unpack(struct.pack("<3f", 1, float("nan"), 0)))
 
 
 def test_a_tenant_without_dimensions_says_how_to_get_them(db):

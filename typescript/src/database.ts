@@ -48,7 +48,10 @@ export class Database {
         if (LONE_SURROGATE.test(typeof value === "string" ? value : "")) {
           throw invalid(`${argument} has a lone surrogate`, "Mend it with toWellFormed().");
         }
-        return `${argument} => $${values.push(value)}`;
+        const parameter = `$${values.push(value)}`;
+        return argument === "embedding"
+          ? `embedding => agent_memory.unpack_embedding(${parameter})`
+          : `${argument} => ${parameter}`;
       });
     return `agent_memory.${name}(${named.join(", ")})`;
   }

@@ -3,29 +3,20 @@
 import { describe, invalid } from "./errors.js";
 import type { Message, Vector } from "./types.js";
 
-const FLOAT8_OID = 701;
 // A backslash is matched too, so that the text "\u0000" is not taken for the character.
 const REFUSED_ESCAPE = /\\(?:\\|u0000|ud[89a-f][0-9a-f]{2})/g;
 
-/** A float8[] in PostgreSQL's binary form, which is several times quicker than its text. */
-export function float8Array(vector: Vector): Buffer {
-  const header = [1, 0, FLOAT8_OID, numbers(vector).length, 1];
-  const bytes = Buffer.allocUnsafe(4 * header.length + 12 * vector.length);
-  const start = header.reduce((offset, field) => bytes.writeInt32BE(field, offset), 0);
-  const view = new DataView(bytes.buffer, bytes.byteOffset + start);
-  for (let at = 0; at < vector.length; at++) {
-    view.setInt32(12 * at, 8);
-    view.setFloat64(12 * at + 4, vector[at] as number);
-  }
-  return bytes;
-}
-
-/** A vector for a JSON message: its float32 bytes in base64. */
-export function packed(vector: Vector): string {
+/** What `unpack_embedding` reads, which is far quicker than an array. */
+export function float32Bytes(vector: Vector): Buffer {
   const bytes = Buffer.allocUnsafe(4 * numbers(vector).length);
   const view = new DataView(bytes.buffer, bytes.byteOffset);
   for (let at = 0; at < vector.length; at++) view.setFloat32(4 * at, vector[at] as number, true);
-  return bytes.toString("base64");
+  return bytes;
+}
+
+/** A vector for a JSON message. */
+export function packed(vector: Vector): string {
+  return float32Bytes(vector).toString("base64");
 }
 
 function numbers(vector: Vector): Vector {

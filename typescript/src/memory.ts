@@ -1,6 +1,6 @@
 import { type Arguments, Database } from "./database.js";
 import { Embedder } from "./embedder.js";
-import { float8Array, packed, textsJson, toJson, transcriptJson } from "./encoding.js";
+import { float32Bytes, packed, textsJson, toJson, transcriptJson } from "./encoding.js";
 import { Extractor } from "./extractor.js";
 import { asMessages, hasNoTurn, type PlainMessage, soleText } from "./transcript.js";
 import type {
@@ -213,7 +213,7 @@ export class Memory {
 
   async #vector(text: string | null, given: Vector | undefined): Promise<Arguments> {
     const vector = given ?? (text?.trim() ? (await this.#embedder?.vectors([text]))?.[0] : null);
-    return vector ? { embedding: float8Array(vector), model: this.#model } : {};
+    return vector ? { embedding: float32Bytes(vector), model: this.#model } : {};
   }
 }
 

@@ -45,7 +45,6 @@ _TYPES = {
     "uuid": ("id", "before", "asked_in"),
     "uuid[]": ("ids", "derived_from"),
     "text[]": ("sources",),
-    "float8[]": ("embedding",),
     "jsonb": ("messages", "metadata", "filter"),
     "integer": ("k",),
     "interval": ("ttl",),
@@ -69,7 +68,12 @@ def invocation(
 @lru_cache(maxsize=256)
 def _invocation(query: str, function: str, names: tuple[str, ...], taken: int) -> bytes:
     arguments = ", ".join(
-        f"{name} => ${number}::{_TYPE_OF.get(name, 'text')}"
-        for number, name in enumerate(names, taken + 1)
+        f"{name} => {_parameter(name, number)}" for number, name in enumerate(names, taken + 1)
     )
     return query.format(call=f"agent_memory.{function}({arguments})").encode()
+
+
+def _parameter(name: str, number: int) -> str:
+    if name == "embedding":
+        return f"agent_memory.unpack_embedding(${number})"
+    return f"${number}::{_TYPE_OF.get(name, 'text')}"

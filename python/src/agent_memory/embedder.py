@@ -86,9 +86,14 @@ class Embedder:
 
 
 def packed(vector: Vector) -> str:
-    """The vector for a JSON message: its float32 bytes in base64, which is far quicker to read."""
+    """The vector for a JSON message."""
+    return base64.b64encode(float32_bytes(vector)).decode()
+
+
+def float32_bytes(vector: Vector) -> bytes:
+    """What `unpack_embedding` reads, which is far quicker than an array."""
     try:
         numbers = vector.tolist() if hasattr(vector, "tolist") else vector
-        return base64.b64encode(struct.pack(f"<{len(numbers)}f", *numbers)).decode()
+        return struct.pack(f"<{len(numbers)}f", *numbers)
     except (struct.error, TypeError, OverflowError):
         raise Error("an embedding must be a flat list of numbers") from None

@@ -9,8 +9,7 @@ from uuid import UUID
 from agent_memory.calls import Erasure, Record, invocation
 from agent_memory.client import Client
 from agent_memory.concurrency import call
-from agent_memory.database import Embedding
-from agent_memory.embedder import Vector, packed
+from agent_memory.embedder import Vector, float32_bytes, packed
 from agent_memory.encoding import to_json
 from agent_memory.transcript import Message, Messages, as_messages, has_no_turn, transcript_json
 from agent_memory.wire import MakeRow
@@ -318,7 +317,9 @@ class AsyncMemory(Client):
         }
 
     def _vector(self, embedding: Vector | None) -> dict[str, object]:
-        return {} if embedding is None else {"embedding": Embedding(embedding), "model": self.model}
+        if embedding is None:
+            return {}
+        return {"embedding": float32_bytes(embedding), "model": self.model}
 
     async def _records(self, function: str, **arguments: object) -> Records:
         return await self._fetch(_RECORDS, function, arguments, Record._make)
