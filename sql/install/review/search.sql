@@ -55,7 +55,6 @@ DECLARE
     first_id uuid := agent_memory._first_id(greatest(least(coalesce(since, 'epoch'), future), 'epoch'));
     end_id uuid := agent_memory._first_id(greatest(least(until, future), 'epoch'));
     wanted integer[];
-    newest_from uuid;
     page uuid[];
 BEGIN
     PERFORM agent_memory._checked('query', words), agent_memory._checked('subject', subject),
@@ -69,8 +68,6 @@ BEGIN
         CASE WHEN shared THEN '' ELSE subject END, session, source, written_by,
         nullif(state, 'expired'), CASE WHEN state = 'expired' THEN state END]);
     before := least(before, end_id);
-    newest_from := coalesce((SELECT m.id FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id < before
-                             ORDER BY m.id DESC OFFSET newest LIMIT 1), first_id);
 
     -- OFFSET 0 keeps the planner from walking the whole tenant in order for a few matches.
     WITH matching AS NOT MATERIALIZED (
@@ -88,8 +85,14 @@ BEGIN
           AND (state IS NULL OR state = agent_memory._state(
                   m.quarantined, m.blocked, NOT agent_memory._unexpired(m.expires_at), m.forgotten, m.superseded, m.trusted))),
     counted AS MATERIALIZED (SELECT id FROM matching LIMIT most_counted + 1),
+    -- Finding where the newest begin takes longer than a search with few matches, so it runs only if this does.
+    -- Under row security a bare coalesce could not bound the index scan.
     recent AS MATERIALIZED (
-        SELECT id FROM (SELECT id FROM matching WHERE id >= newest_from AND id < before OFFSET 0) m ORDER BY id DESC LIMIT k)
+        SELECT id FROM (
+            SELECT id FROM matching WHERE id < before AND id >= (SELECT coalesce((
+                SELECT m.id FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id < before
+                ORDER BY m.id DESC OFFSET newest LIMIT 1), first_id)) OFFSET 0) m
+        ORDER BY id DESC LIMIT k)
     SELECT least(c.found, most_counted), c.found <= most_counted,
            CASE WHEN c.found <= most_counted THEN ARRAY(SELECT id FROM counted WHERE id < before ORDER BY id DESC LIMIT k)
                 WHEN (SELECT count(*) FROM recent) = k THEN ARRAY(SELECT id FROM recent)
