@@ -123,7 +123,8 @@ def recording(db: Database) -> Figures:
     for mode, query in (("vector", "nullif($1::text, $1)"), ("hybrid", "$1::text")):
         statements = (
             f"agent_memory.recall({query}, {vector}, tenant => 'acme', subject => 'user-2')",
-            f"unrecorded({query}, {vector}, 10, NULL, NULL, NULL, NULL, {tenant}, 'user-2', false, NULL)",
+            f"unrecorded({query}, {vector}, 10, NULL, NULL, NULL, NULL, {tenant}, 'user-2',"
+            " false, NULL)",
         )
         plans = [
             Plan(

@@ -55,7 +55,8 @@ class Search:
 
     def ours(self) -> Plan:
         arguments = ", ".join(
-            f"{name} => " + (f"agent_memory.unpack_embedding(${n})" if name == "embedding" else f"${n}")
+            f"{name} => "
+            + (f"agent_memory.unpack_embedding(${n})" if name == "embedding" else f"${n}")
             for n, name in enumerate(KINDS[self.kind], 1)
         )
         statement = (

@@ -23,7 +23,8 @@ SUBJECTS = {384: 20_000, 1536: 3_000}
 QUICK_SUBJECTS = 1_000
 COLD_SHARE = 20
 
-_OURS = f"embedding => agent_memory.unpack_embedding($2), tenant => '{TENANT}', subject => $3, session => 'chat'"
+_OURS = f"""embedding => agent_memory.unpack_embedding($2),
+    tenant => '{TENANT}', subject => $3, session => 'chat'"""
 _RECALL = f"SELECT * FROM agent_memory.recall($1, k => {K}, {_OURS})"
 _REMEMBER = f"SELECT * FROM agent_memory.remember($1, 'user_message', {_OURS})"
 
@@ -116,7 +117,8 @@ def _totals(store: Store) -> list[float]:
     """Once the workers have done all that the turns left to them."""
     store.settle()
     busy = """SELECT agent_memory._spool_bytes() > 0 OR EXISTS (
-        SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid())"""
+        SELECT FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid())"""
     wait_until(lambda: not store.sql.value(busy), timeout=600)
     for index in "memory_row_search", "recall_event_shown":
         store.sql.execute(f"SELECT gin_clean_pending_list('agent_memory.{index}')")
@@ -138,7 +140,9 @@ def _cost(store: Store, side: Side, turns: range, writes: bool = True) -> Cost:
                 raise AssertionError(f"{side.recall.name} found {len(found)} in turn {number}")
             if writes:
                 client.run([number], plan=side.write)
-    return Cost(*((after - first) / len(turns) for first, after in zip(before, _totals(store), strict=True)))
+    return Cost(
+        *((after - first) / len(turns) for first, after in zip(before, _totals(store), strict=True))
+    )
 
 
 def service(run: Run) -> Iterator[Result]:

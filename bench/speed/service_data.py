@@ -90,7 +90,9 @@ def load(cluster: Cluster, people: Population) -> Store:
             copy.write_row(write)
     with sql.cursor().copy("COPY gloss FROM STDIN (FORMAT binary)") as copy:
         copy.set_types(["int4", "text", "vector"])
-        for row in zip(range(len(people.corpus.texts)), people.corpus.texts, people.corpus.vectors, strict=True):
+        for row in zip(
+            range(len(people.corpus.texts)), people.corpus.texts, people.corpus.vectors, strict=True
+        ):
             copy.write_row(row)
     sql.execute("ANALYZE history, gloss")
 

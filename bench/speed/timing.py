@@ -79,7 +79,9 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.connection.close()
 
-    def run(self, repetitions: Sequence[int], sample: Sample | None = None, plan: Plan | None = None) -> Sample:
+    def run(
+        self, repetitions: Sequence[int], sample: Sample | None = None, plan: Plan | None = None
+    ) -> Sample:
         """Each time runs from sending the parameters until the last row has arrived."""
         sample, plan = sample or Sample(), plan or self.plan
         execute, name = self.connection.pgconn.exec_prepared, self._names[plan.statement]
