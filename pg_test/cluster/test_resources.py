@@ -101,6 +101,8 @@ def test_setting_up_tenants_takes_no_lock_for_each(db):
 def test_memory_is_flat_over_many_calls(db):
     db.tenant(dimensions=DIMENSIONS)
     bot = db.login("agent")
+    # With the reaper slowed, this writer merges GIN's pending list, and 4 MB of it would show here.
+    bot.execute("SET gin_pending_list_limit = '64kB'")
     rng = random.Random(1)
     for _ in range(30):
         remember(bot, rng)

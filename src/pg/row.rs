@@ -127,10 +127,6 @@ impl<'a> Row<'a> {
         self.tuple
     }
 
-    pub(super) fn header(self) -> pg_sys::HeapTupleHeader {
-        self.tuple.t_data
-    }
-
     /// Of a table's row.
     pub fn tid(self) -> Tid {
         self.tuple.t_self.into()

@@ -1,6 +1,7 @@
 //! Reading a table through one of its B-tree indexes.
 
 use super::arena::Arena;
+use super::holder::Holder;
 use super::row::{Columns, Row};
 use super::snapshot::Snapshot;
 use super::table::{Table, oid};
@@ -172,6 +173,15 @@ impl Scan<'_> {
                 }
             }
         })
+    }
+
+    /// Those who hold the row that the last step gave.
+    pub fn holders(&self) -> Vec<Holder> {
+        // SAFETY: a slot of a heap's scan that is not empty has a row in a buffer.
+        unsafe {
+            assert_eq!(u32::from((*self.slot).tts_flags) & pg_sys::TTS_FLAG_EMPTY, 0);
+            Holder::all(self.slot)
+        }
     }
 
     /// For a snapshot that moves. An update that commits during a walk can hide a row: the old version is dead when

@@ -97,7 +97,7 @@ impl Drop for Snapshot {
     }
 }
 
-pub struct Writer(pg_sys::TransactionId);
+pub struct Writer(pub(super) pg_sys::TransactionId);
 
 impl Writer {
     pub fn wait(self) {

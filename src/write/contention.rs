@@ -5,7 +5,7 @@
 
 use crate::caller::context::{self, Context};
 use crate::pg::call;
-use crate::pg::holder::Backend;
+use crate::pg::holder::{Backend, Holder};
 use crate::pg::lock::{Class, Lock};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::table::Table;
@@ -77,11 +77,12 @@ fn before_locking() {
 fn agents_holding(tenant: i64, id: Id) -> (Option<String>, Vec<Backend>) {
     let (table, snapshot) = (Table::read(c"memory_row"), Snapshot::latest());
     let mut scan = table.scan(c"memory_row_pkey", &snapshot);
-    let row = scan.seek(&values![tenant, id]).next().filter(|_| !PASSED_GATES.get());
-    let (subject, mut holders) =
-        row.map(|row| (row.optional(c"subject"), Backend::holding(row))).unwrap_or_default();
-    holders.retain(|backend| yielding(*backend).is_taken());
-    (subject, holders)
+    let Some(row) = scan.seek(&values![tenant, id]).next().filter(|_| !PASSED_GATES.get()) else {
+        return (None, Vec::new());
+    };
+    let (subject, holders) = (row.optional(c"subject"), scan.holders());
+    let backends = holders.iter().filter_map(Holder::backend);
+    (subject, backends.filter(|backend| yielding(*backend).is_taken()).collect())
 }
 
 #[pg_extern(sql = false)]

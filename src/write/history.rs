@@ -10,6 +10,7 @@ use super::request::{Kind, Write};
 use crate::caller::access::Access;
 use crate::index::rows::is_live;
 use crate::index::{self, Audience};
+use crate::pg::holder::Holder;
 use crate::pg::json::Jsonb;
 use crate::pg::lock::{Class, Lock};
 use crate::pg::row::Row;
@@ -97,9 +98,10 @@ impl History {
         };
         let exclusion = Lock::new(Class::Claim, claim ^ write.tenant.id, true);
         let mut locked = Vec::new();
-        // Nobody waits for a row or a transaction while holding this lock, so it causes no deadlocks.
+        // Nobody waits for a row or a transaction while holding this lock, so it causes no deadlocks. Nor do the
+        // versions' locks: a writer takes them only once it has seen all of them free.
+        exclusion.acquire();
         loop {
-            exclusion.acquire();
             let found = match write.key {
                 Some(key) => versions(write, key).map(|versions| (Vec::new(), versions)),
                 None => twins(write, claim).map(|twins| (twins, Vec::new())),
@@ -109,13 +111,13 @@ impl History {
                     return Self { lock: Some(exclusion), twins, versions };
                 }
                 Ok((_, versions)) => {
-                    exclusion.release();
                     contention::yield_to_reviewers(&write.caller.context);
-                    locked = lock(versions);
+                    locked = try_lock(versions);
                 }
                 Err(writer) => {
                     exclusion.release();
                     writer.wait();
+                    exclusion.acquire();
                 }
             }
         }
@@ -278,11 +280,10 @@ impl Version {
     }
 }
 
-/// Gives them back, or nothing if one has changed meanwhile. It stops at that one, or the next attempt would lock it
-/// after a later one, against the order that everyone keeps.
-fn lock(versions: Vec<Version>) -> Vec<Version> {
+/// Gives them back, or nothing if one has been changed or locked meanwhile.
+fn try_lock(versions: Vec<Version>) -> Vec<Version> {
     static LOCK: Statement = Statement::new(
-        "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) FOR NO KEY UPDATE",
+        "SELECT FROM agent_memory.memory_row WHERE ctid = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED",
         &[spi::TIDS],
     );
     let is_locked = |version: &Version| LOCK.run(&values![&[version.tid][..]]).count > 0;
@@ -316,9 +317,9 @@ fn twins(write: &Write, hash: i64) -> Result<Vec<Version>, Writer> {
     })
 }
 
-/// Oldest first; fails as `twins` does. Behind a version that is not blocked all are superseded, but for an operator's
-/// held ones, so the walk usually stops there. It would otherwise pass the dead row of every version that this
-/// transaction has replaced.
+/// Oldest first; fails with a transaction that is writing or has locked one of them. Behind a version that is not blocked
+/// all are superseded, but for an operator's held ones, so the walk usually stops there. It would otherwise pass the
+/// dead row of every version that this transaction has replaced.
 fn versions(write: &Write, key: &str) -> Result<Vec<Version>, Writer> {
     let (table, snapshot) = (Table::read(c"memory_row"), Snapshot::dirty());
     let has_held_operator_version = || {
@@ -336,12 +337,12 @@ fn versions(write: &Write, key: &str) -> Result<Vec<Version>, Writer> {
             while let Some(row) = scan.previous() {
                 snapshot.writer().map_or(Ok(()), Err)?;
                 found.push(Version::from_row(row, write));
-                if !row.get::<bool>(c"blocked") && (trusted || !has_held_operator_version()) {
-                    after = if trusted {
-                        row.optional(c"placed_before").map_or(row.get(c"id"), |_: Id| after)
-                    } else {
-                        after
-                    };
+                let is_last = !row.get::<bool>(c"blocked") && (trusted || !has_held_operator_version());
+                if is_last && trusted && row.optional::<Id>(c"placed_before").is_none() {
+                    after = row.get(c"id");
+                }
+                scan.holders().iter().find_map(Holder::as_writer).map_or(Ok(()), Err)?;
+                if is_last {
                     break;
                 }
             }

@@ -43,6 +43,8 @@ session holder
 setup { SET ROLE waiting_agent; BEGIN; }
 step h_hold_aside { SELECT agent_memory.forget((ids('aside'))[1], tenant => 'acme', subject => 'ann'); }
 step h_hold_later_turn { SELECT agent_memory.forget((ids('later turn'))[1], tenant => 'acme', subject => 'ann'); }
+step h_hold_draft { RESET ROLE; SELECT content FROM agent_memory.memory_row WHERE content = 'Bergen' FOR UPDATE; }
+step h_hold_turn { RESET ROLE; SELECT content FROM agent_memory.memory_row WHERE content = 'turn' FOR UPDATE; }
 step h_release { ROLLBACK; }
 
 session a
@@ -50,6 +52,8 @@ setup { SET ROLE waiting_agent; }
 step a_forget_city { SELECT agent_memory.forget(key => 'city', tenant => 'acme', subject => 'ann'); }
 step a_fact { BEGIN; CALL write('Lima', 'city', ids('turn', 'later turn'), 'extracted'); }
 step a_cite_job { BEGIN; CALL write('Lima', 'city', ids('Nurse', 'turn', 'later turn')); }
+step a_draft { CALL write('Bergen', 'city', NULL, 'web_page'); }
+step a_held_fact { CALL write('a@b.example', 'address', ids('turn'), 'extracted'); CALL write('Moved', 'address'); }
 step a_commit { COMMIT; }
 
 session b
@@ -65,8 +69,10 @@ session reviewer
 setup { SET ROLE waiting_reviewer; }
 step r_quarantine { SELECT content FROM agent_memory.quarantine(ids('turn'), tenant => 'acme'); }
 step r_restore { SELECT content FROM agent_memory.restore(ids('turn'), tenant => 'acme'); }
+step r_approve { SELECT content FROM agent_memory.approve(ids('a@b.example'), tenant => 'acme'); }
 
 session observer
+step unlocked { SELECT content FROM agent_memory.memory_row WHERE key IS NOT NULL ORDER BY id FOR UPDATE SKIP LOCKED; }
 step show { SELECT content, trusted, forgotten, superseded, blocked FROM agent_memory.memory_row WHERE key IS NOT NULL ORDER BY id; }
 
 # While forget waits, the key gets a new version, and that a child which another agent holds.
@@ -76,3 +82,9 @@ permutation h_hold_aside a_forget_city(b_commit) b_move b_replace_job h_release 
 permutation a_fact b_fact r_quarantine h_hold_later_turn a_commit b_commit(a_commit) h_release show
 permutation a_cite_job b_cite_city r_quarantine h_hold_later_turn a_commit b_commit(a_commit) h_release show
 permutation r_quarantine a_cite_job b_cite_city r_restore h_hold_later_turn a_commit b_commit(a_commit) h_release show
+
+# A writer that waits for one version of its key holds none of the others.
+permutation a_draft h_hold_draft b_replace_city unlocked h_release show
+
+# Nor does an approval hold a fact while it waits for the turn that it will outdate.
+permutation a_held_fact h_hold_turn r_approve unlocked h_release show

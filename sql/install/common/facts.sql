@@ -1,7 +1,7 @@
 -- What ties a fact to the turns that it came from.
 
--- The turns of those of these memories that are trusted facts.
-CREATE FUNCTION agent_memory._turns_of(t bigint, ids uuid[])
+-- The turns of those of these memories that are trusted facts, or any facts.
+CREATE FUNCTION agent_memory._turns_of(t bigint, ids uuid[], held_too boolean DEFAULT false)
 RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
@@ -10,7 +10,7 @@ BEGIN
     END IF;
     RETURN ARRAY(
         SELECT DISTINCT turn.id FROM agent_memory._rows(t, ids) fact, agent_memory._rows(t, fact.derived_from) turn
-        WHERE fact.kind = 'fact' AND fact.trusted AND turn.kind = 'turn' AND turn.subject = fact.subject);
+        WHERE fact.kind = 'fact' AND (fact.trusted OR held_too) AND turn.kind = 'turn' AND turn.subject = fact.subject);
 END
 $$;
 

@@ -10,7 +10,8 @@ RETURNS uuid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS 
 DECLARE
     versions uuid[] := agent_memory._versions(t, ids);
 BEGIN
-    RETURN ids || versions || agent_memory._turns_of(t, versions);
+    -- An approval may make a held fact outdate its turns.
+    RETURN ids || versions || agent_memory._turns_of(t, versions, held_too => true);
 END
 $$;
 
@@ -56,10 +57,11 @@ $$;
 
 -- Locks these memories, their descendants if asked, and all that they affect. Gives the ids with the descendants,
 -- whether or not they still exist. `marks` is for a call that changes quarantine marks, `urgent` for one that removes poison.
--- The current versions of the context's subject's `key` count as named, even if they are written while this waits.
+-- The current versions of the context's subject's `key` count as named, and so with `whole_acts` does all that was
+-- forgotten together with the ids. Both are looked up here, because they can change while this waits.
 CREATE FUNCTION agent_memory._lock_family(
     t bigint, ids uuid[], descendants boolean DEFAULT true, marks boolean DEFAULT false, urgent boolean DEFAULT false,
-    key text DEFAULT NULL)
+    key text DEFAULT NULL, whole_acts boolean DEFAULT false)
 RETURNS uuid[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     family uuid[];
@@ -78,6 +80,7 @@ BEGIN
             locked := '{}';
             LOOP
                 family := CASE WHEN key IS NULL THEN ids ELSE ids || agent_memory._current_versions(t, key) END;
+                family := CASE WHEN whole_acts THEN family || agent_memory._forgotten_together(t, ids) ELSE family END;
                 family := CASE WHEN descendants THEN agent_memory._kin(t, family, upward => false) ELSE family END;
                 unlocked := agent_memory._without(agent_memory._affected(t, family), locked);
                 EXIT WHEN unlocked = '{}';

@@ -1,7 +1,7 @@
 -- Rule 3: a reviewer's approval, and a user's confirmation of their own memory.
 
--- Checks the arguments of approve and share, and locks the memories, which must be neither expired nor blocked.
-CREATE FUNCTION agent_memory._lock_for_review(t bigint, ids uuid[], ttl interval, permanent boolean)
+-- Checks the arguments of approve and share, and that these locked memories are neither expired nor blocked.
+CREATE FUNCTION agent_memory._require_reviewable(t bigint, ids uuid[], ttl interval, permanent boolean)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     obstacle uuid;
@@ -10,7 +10,7 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('a permanent memory cannot have a ttl of %s', ttl), HINT = 'Pass ttl or permanent, not both.';
     END IF;
-    PERFORM agent_memory._expiry(statement_timestamp(), ttl), agent_memory._lock_memories(t, ids);
+    PERFORM agent_memory._expiry(statement_timestamp(), ttl);
     PERFORM agent_memory._refuse_unknown((agent_memory._without(ids, ARRAY(
         SELECT m.id FROM agent_memory.memory_row m
         WHERE m.tenant_id = t AND m.id = ANY (ids) AND (agent_memory._unexpired(m.expires_at) OR m.blocked AND m.evidence))))[1]);
@@ -84,8 +84,10 @@ BEGIN
     IF by_user THEN
         PERFORM agent_memory._require_own(t, named);
         PERFORM agent_memory._require_users_right(t, agent_memory._lock_memories(t, named), 'approve', to_show => true);
+    ELSE
+        PERFORM agent_memory._lock_memories(t, named);
     END IF;
-    PERFORM agent_memory._lock_for_review(t, named, ttl, permanent);
+    PERFORM agent_memory._require_reviewable(t, named, ttl, permanent);
     held := ARRAY(SELECT m.id FROM agent_memory.memory_row m WHERE m.tenant_id = t AND m.id = ANY (named) AND NOT m.trusted);
     UPDATE agent_memory.memory_row m
     SET trusted = true, reviewed = m.reviewed OR NOT by_user, held_because = NULL,

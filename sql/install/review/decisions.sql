@@ -52,7 +52,7 @@ BEGIN
     END IF;
     -- All that the decision may lock, so that it waits for nothing while holding these. The marks also stand for the
     -- memories that are gone.
-    PERFORM agent_memory._lock_family(t, named, marks => true, urgent => to_remove IS TRUE);
+    PERFORM agent_memory._lock_family(t, named, marks => true, urgent => to_remove IS TRUE, whole_acts => true);
     RETURN QUERY
         SELECT c.id FROM agent_memory.last_changes(named) c JOIN unnest(ids, revisions) seen (id, revision) ON seen.id = c.id
         WHERE c.revision IS DISTINCT FROM seen.revision ORDER BY c.id;
@@ -73,7 +73,8 @@ DECLARE
     scope agent_memory._scope := agent_memory._maintenance_scope(t);
 BEGIN
     PERFORM agent_memory._checked('held_because', held_because);
-    PERFORM agent_memory._lock_for_review(t, named, NULL, false);
+    PERFORM agent_memory._lock_memories(t, named);
+    PERFORM agent_memory._require_reviewable(t, named, NULL, false);
     SELECT CASE WHEN e.action = 'approve' THEN e.id END INTO approval
     FROM (SELECT * FROM agent_memory.write_event e
           WHERE e.tenant_id = t AND e.memory_id = id AND e.action IN ('approve', 'unapprove') OFFSET 0) e

@@ -38,13 +38,13 @@ BEGIN
     PERFORM agent_memory._before_locking();
     IF by_user THEN
         PERFORM agent_memory._require_own(t, named);
-        PERFORM agent_memory._lock_memories(t, named || agent_memory._forgotten_together(t, named));
+        PERFORM agent_memory._lock_family(t, named, descendants => false, whole_acts => true);
         PERFORM agent_memory._require_users_right(t, named || ARRAY(
             SELECT m.id FROM agent_memory._rows(t, agent_memory._forgotten_together(t, named)) m
             WHERE m.forgotten AND NOT m.blocked), 'restore', to_show => true);
     ELSE
         PERFORM agent_memory._require_on_record(t, named);
-        PERFORM agent_memory._lock_family(t, named || agent_memory._forgotten_together(t, named), marks => true);
+        PERFORM agent_memory._lock_family(t, named, marks => true, whole_acts => true);
         WITH mark AS (DELETE FROM agent_memory.quarantine_mark q WHERE q.tenant_id = t AND q.id = ANY (named) RETURNING q.id)
         SELECT coalesce(array_agg(mark.id), '{}') INTO unmarked FROM mark;
     END IF;

@@ -18,7 +18,7 @@ BEGIN
         SELECT c.id FROM agent_memory._rows(t, named) m, LATERAL (
             SELECT c.id FROM agent_memory.shared_copy c WHERE c.tenant_id = t AND c.subject = m.subject AND c.original = m.id
             OFFSET 0) c));
-    PERFORM agent_memory._lock_for_review(t, named, ttl, permanent);
+    PERFORM agent_memory._require_reviewable(t, named, ttl, permanent);
     SELECT m.id, m.forgotten INTO unfit FROM agent_memory.memory_row m
     WHERE m.tenant_id = t AND m.id = ANY (named) AND (m.forgotten OR m.subject IS NULL);
     IF FOUND THEN
