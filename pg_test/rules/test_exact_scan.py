@@ -22,6 +22,7 @@ class Comparison:
         self.entries = []
         self.forgotten = []
         self.shares_of_nearest = []
+        self.shares_of_best = []
 
     def write(self, count):
         session = f"chat {self.random.integers(4)}"
@@ -117,13 +118,17 @@ class Comparison:
             if found and not by_word:
                 last = np.sort(list(cosine.values()))[-len(found)]
                 self.shares_of_nearest.append(np.mean(np.array(exact) >= last - ROUNDING))
-        elif k < 1000:
+        elif found and k < 1000:
 
             def best(asked):
                 return [memory.score for memory in reader.recall(**options | {"k": asked})[:k]]
 
+            def agreement():
+                same = np.isclose(best(k), best(1000), rtol=1e-6)
+                return same[0] and same.mean()
+
             # Between the two calls, upkeep may take removed memories out of the statistics.
-            wait_until(lambda: best(k) == pytest.approx(best(1000)), timeout=5)
+            self.shares_of_best.append(wait_until(agreement, timeout=5))
 
 
 @pytest.mark.soak
@@ -144,6 +149,8 @@ def test_recall_agrees_with_an_exact_scan(db, dimensions, size):
             run.compare_pages()
             assert db.admin.call("verify_index", "acme") == [], step.__name__
     assert np.mean(run.shares_of_nearest) >= 0.99
+    # Which of two equal memories counts as the other's repeat can depend on k.
+    assert np.mean(run.shares_of_best) >= 0.99
 
 
 def test_an_audience_large_enough_to_be_clustered(db):
