@@ -60,6 +60,9 @@ def _agent(store: Store) -> Iterator[Call]:
     yield _call("agent", "remember, 60 KB", f"$1, 'tool_output', {CHAT}", long)
     yield _call("agent", "recall, keyword", f"$1, {CHAT}", texts)
     yield _call("agent", "recall, vector", f"embedding => $1, {CHAT}", vectors)
+    unpacked = "agent_memory.unpack_embedding(decode($1, 'base64'))"
+    as_bytes = [packed(vector) for vector in vectors]
+    yield _call("agent", "recall, packed vector", f"embedding => {unpacked}, {CHAT}", as_bytes)
     recall = f"FROM agent_memory.recall($1, $2, {CHAT}) m"
     yield Call("recall, hybrid", "agent", f"SELECT * {recall}", both)
     yield Call("prompt_block of it", "agent", f"SELECT agent_memory.prompt_block(m) {recall}", both)

@@ -1,7 +1,7 @@
 //! Blocks and embeddings, read where they lie in shared buffers.
 
 use super::directory::{self, Directory};
-use crate::pg::fetch::{Fetcher, Pinned};
+use crate::pg::fetch::{BATCH, Fetcher, Pinned};
 use crate::pg::row::Row;
 use crate::pg::scan::Scan;
 use crate::pg::snapshot::Snapshot;
@@ -93,10 +93,9 @@ impl Reader<'_> {
     }
 
     /// Says whether the visitor wants more.
-    fn show(&mut self, segment: i64, (key, tid): (i64, Tid), visit: Visitor) -> Result<bool> {
+    fn show(&self, segment: i64, key: i64, pinned: Option<Pinned>, visit: Visitor) -> Result<bool> {
         let [segment_column, key_column, data] = self.block_columns;
         check_interrupts();
-        let pinned = self.blocks.fetch(tid);
         let is_it = |row: &Row| (row.get(segment_column), row.get(key_column)) == (segment, key);
         let Some(row) = pinned.as_ref().map(Pinned::row).filter(is_it) else {
             directory::forget_all();
@@ -117,8 +116,9 @@ impl Store for Reader<'_> {
             return Ok(());
         }
         let directory = self.directory(segment);
-        for block in &directory[directory.partition_point(|(key, _)| *key < from)..] {
-            if !self.show(segment, *block, visit)? {
+        for (key, tid) in &directory[directory.partition_point(|(key, _)| *key < from)..] {
+            let pinned = self.blocks.fetch(*tid);
+            if !self.show(segment, *key, pinned, visit)? {
                 break;
             }
         }
@@ -138,20 +138,26 @@ impl Store for Reader<'_> {
                 .filter(|(found, _)| found == key);
             guess.or_else(|| directory.iter().find(|(found, _)| found == key)).copied()
         };
-        keys.iter().filter_map(find).try_for_each(|block| self.show(segment, block, visit).map(drop))
+        for batch in keys.iter().filter_map(find).collect::<Vec<_>>().chunks(BATCH) {
+            let rows = self.blocks.fetch_all(batch.iter().map(|(_, tid)| *tid));
+            for ((key, _), pinned) in batch.iter().zip(rows) {
+                self.show(segment, *key, pinned, visit)?;
+            }
+        }
+        Ok(())
     }
 
     fn vectors(&mut self, entries: &[Entry], visit: &mut dyn FnMut(usize, &[f32])) {
         let ([tenant, id, vector], own) = (self.embedding_columns, self.tenant);
-        for (at, entry) in entries.iter().enumerate() {
+        for (first, batch) in (0..).step_by(BATCH).zip(entries.chunks(BATCH)) {
             check_interrupts();
-            let pinned = self.embeddings.fetch(Tid(entry.embedding));
-            let hinted = pinned
-                .as_ref()
-                .map(Pinned::row)
-                .filter(|row| (row.get(tenant), row.get(id)) == (own, entry.id));
-            if let Some(row) = hinted.or_else(|| self.embedding(entry.id)) {
-                visit(at, &row.get::<Slice<f32>>(vector));
+            let rows = self.embeddings.fetch_all(batch.iter().map(|entry| Tid(entry.embedding)));
+            for (at, (entry, pinned)) in batch.iter().zip(&rows).enumerate() {
+                let is_it = |row: &Row| (row.get(tenant), row.get(id)) == (own, entry.id);
+                let hinted = pinned.as_ref().map(Pinned::row).filter(is_it);
+                if let Some(row) = hinted.or_else(|| self.embedding(entry.id)) {
+                    visit(first + at, &row.get::<Slice<f32>>(vector));
+                }
             }
         }
     }

@@ -7,6 +7,11 @@ use super::unless_failing;
 use super::value::Tid;
 use pgrx::pg_sys::{self, Buffer};
 
+/// So many rows are fetched together, and so much of each is prefetched. More of either gains nothing.
+pub const BATCH: usize = 4;
+#[cfg(target_arch = "x86_64")]
+const PREFETCHED_BYTES: usize = 2048;
+
 pub struct Fetcher<'a> {
     table: &'a Table,
     snapshot: &'a Snapshot,
@@ -21,6 +26,11 @@ impl Table {
 }
 
 impl<'a> Fetcher<'a> {
+    /// As `fetch`, for up to `BATCH` rows. They travel to the CPU's cache together, which hides the wait for memory.
+    pub fn fetch_all(&mut self, tids: impl Iterator<Item = Tid>) -> Vec<Option<Pinned<'a>>> {
+        tids.map(|tid| self.fetch(tid).inspect(Pinned::prefetch)).collect()
+    }
+
     /// The visible row at an address, which may be any. Updates are not followed.
     pub fn fetch(&mut self, tid: Tid) -> Option<Pinned<'a>> {
         let (t_self, relation, mut buffer) = (tid.pointer(), self.table.0, 0);
@@ -48,6 +58,19 @@ pub struct Pinned<'a> {
 }
 
 impl Pinned<'_> {
+    fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            const CACHE_LINE: usize = 64;
+            let tuple = self.row.tuple();
+            for offset in (0..PREFETCHED_BYTES.min(tuple.t_len as usize)).step_by(CACHE_LINE) {
+                // SAFETY: a prefetch reads nothing.
+                unsafe { _mm_prefetch(tuple.t_data.cast::<i8>().wrapping_add(offset), _MM_HINT_T1) }
+            }
+        }
+    }
+
     pub fn row(&self) -> Row<'_> {
         self.row
     }

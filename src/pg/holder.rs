@@ -53,7 +53,8 @@ impl Holder {
     /// `None` for a prepared transaction.
     pub fn backend(&self) -> Option<Backend> {
         // SAFETY: the transaction was open a moment ago, so its parent is still on record.
-        let pid = unsafe { pg_sys::BackendXidGetPid(pg_sys::SubTransGetTopmostTransaction(self.transaction)) };
+        let pid =
+            unsafe { pg_sys::BackendXidGetPid(pg_sys::SubTransGetTopmostTransaction(self.transaction)) };
         (pid > 0).then_some(Backend(pid))
     }
 }

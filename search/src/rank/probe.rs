@@ -11,13 +11,16 @@ use std::ops::Range;
 
 /// The first round scans this many memories, or this share of them if that is more.
 pub const FIRST_ROUND: usize = 6000;
-const FIRST_SHARE: usize = 20;
+const FIRST_SHARE: usize = 40;
 /// The best estimates that are watched: so many for each memory that is wanted, and at least so many. Among more
 /// memories the best lie closer together, so a tenth of the square root of their number if that is more.
 const WATCHED_PER_WANTED: usize = 4;
 const FEWEST_WATCHED: usize = 64;
 /// A round is the last if it brings no more than one of them for so many that are wanted.
 const NEXT_TO_NOTHING: usize = 25;
+/// A larger round costs more, so it must bring more: up to one in so many of those watched, for the last round.
+/// Among vectors without structure, every round brings one in three.
+const LAST_ROUND_YIELD: usize = 10;
 
 struct Cluster {
     scanner: usize,
@@ -53,7 +56,8 @@ pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) ->
             page.candidates.select_nth_unstable_by(best, |a, b| b.estimate.total_cmp(&a.estimate));
         }
         let added = page.candidates[..best].iter().filter(|candidate| candidate.round == page.round).count();
-        if page.round > 1 && page.floor > Key::LOWEST && added <= page.depth / NEXT_TO_NOTHING {
+        let too_few = (page.depth / NEXT_TO_NOTHING).max(best * scanned / (total * LAST_ROUND_YIELD));
+        if page.round > 1 && page.floor > Key::LOWEST && added <= too_few {
             break;
         }
     }
