@@ -18,9 +18,11 @@ const WATCHED_PER_WANTED: usize = 4;
 const FEWEST_WATCHED: usize = 64;
 /// A round is the last if it brings no more than one of them for so many that are wanted.
 const NEXT_TO_NOTHING: usize = 25;
-/// A larger round costs more, so it must bring more: up to one in so many of those watched, for the last round.
-/// Among vectors without structure, every round brings one in three.
-const LAST_ROUND_YIELD: usize = 10;
+/// A larger round costs more, so it must bring more: up to one in so many of those watched, by the end of a large
+/// audience. Among vectors without structure, every round brings one in three.
+const LAST_ROUND_YIELD: usize = 5;
+/// The rounds of a smaller audience are cheap, and held to less in proportion.
+const LARGE_AUDIENCE: usize = 1_000_000;
 
 struct Cluster {
     scanner: usize,
@@ -56,7 +58,8 @@ pub fn clusters(store: &mut dyn Store, scanners: &[Scanner], page: &mut Page) ->
             page.candidates.select_nth_unstable_by(best, |a, b| b.estimate.total_cmp(&a.estimate));
         }
         let added = page.candidates[..best].iter().filter(|candidate| candidate.round == page.round).count();
-        let too_few = (page.depth / NEXT_TO_NOTHING).max(best * scanned / (total * LAST_ROUND_YIELD));
+        let least_yield = best * scanned / (total.max(LARGE_AUDIENCE) * LAST_ROUND_YIELD);
+        let too_few = least_yield.max(page.depth / NEXT_TO_NOTHING);
         if page.round > 1 && page.floor > Key::LOWEST && added <= too_few {
             break;
         }
