@@ -69,7 +69,8 @@ impl Table {
 
 /// Our indexes use built-in operators, whose functions never move, so a backend looks each up once.
 fn blank_key(family: Oid, kind: Oid, compare: Compare) -> pg_sys::ScanKeyData {
-    thread_local!(static KNOWN: RefCell<Vec<((Oid, Oid, Compare), pg_sys::ScanKeyData)>> = RefCell::default());
+    type Operator = (Oid, Oid, Compare);
+    thread_local!(static KNOWN: RefCell<Vec<(Operator, pg_sys::ScanKeyData)>> = RefCell::default());
     let name = (family, kind, compare);
     let known =
         KNOWN.with_borrow(|known| known.iter().find(|(known, _)| *known == name).map(|(_, key)| *key));
