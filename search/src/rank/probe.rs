@@ -22,7 +22,7 @@ const NEXT_TO_NOTHING: usize = 25;
 /// audience. Among vectors without structure, every round brings one in three.
 const LAST_ROUND_YIELD: usize = 5;
 /// The rounds of a smaller audience are cheap, and held to less in proportion.
-const LARGE_AUDIENCE: usize = 1_000_000;
+const LARGE_AUDIENCE: usize = 400_000;
 
 struct Cluster {
     scanner: usize,
