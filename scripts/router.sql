@@ -4,7 +4,7 @@ BEGIN;
 SET LOCAL client_min_messages = warning;
 SET LOCAL search_path = pg_catalog, pg_temp;
 
--- The router holds no tenant. It has the extension for its types, signatures and prompt_block.
+-- The router holds no tenant. It has the extension for its types, signatures, prompt_block and unpack_embedding.
 CREATE EXTENSION IF NOT EXISTS agent_memory;
 CREATE SCHEMA IF NOT EXISTS router AUTHORIZATION CURRENT_USER;
 CREATE EXTENSION IF NOT EXISTS plproxy SCHEMA router;

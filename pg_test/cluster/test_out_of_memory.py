@@ -52,13 +52,14 @@ def test_a_large_transaction_commits_in_little_memory(db):
 def test_any_other_failed_allocation_ends_one_session(db):
     db.tenant()
     bystander, connection = db.login("agent"), capped(db, 0)
-    for size in range(8, 17):
+    errors = []
+    for size in [*range(8, 17)] * 2:
         query = "".join(chr(0x4E00 + n) for n in range(2**size // 4))
         try:
             connection.execute(f"SELECT agent_memory.recall(%s, {ANN})", [query])
         except psycopg.Error as error:
-            assert error.sqlstate == "53200"
+            errors.append(error.sqlstate)
+        if connection.closed:
             break
-    else:
-        pytest.fail("the cap was never reached")
+    assert set(errors) == {"53200"}
     assert bystander.value(f"SELECT count(*) FROM agent_memory.recall('warm', {ANN})") == 1

@@ -179,6 +179,7 @@ def test_every_function_that_names_a_tenant_is_routed_with_its_signature(shards)
     assert {name for name, signature in real.items() if routed.get(name) != signature} == {
         *("set_context", "current_tenant", "current_subject", "current_session", "prompt_block"),
         *("my_tenants", "check_setup", "reap", "import_tenant", "import_memories"),
+        "unpack_embedding",
     }
 
 

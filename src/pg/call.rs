@@ -201,6 +201,7 @@ impl ResultSet<'_> {
 // SAFETY: it takes no SQL argument, and is valid for the call.
 unsafe impl<'a> ArgAbi<'a> for Call<'a> {
     unsafe fn unbox_arg_unchecked(argument: Arg<'_, 'a>) -> Self {
+        super::memory::keep_reserve();
         // SAFETY: by the caller; the function has not left the context that it was called in.
         let (info, memory) =
             unsafe { (FunctionCallInfo::unbox_arg_unchecked(argument), pg_sys::CurrentMemoryContext) };

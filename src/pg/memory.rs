@@ -4,8 +4,9 @@
 use super::{Code, fail};
 use pgrx::pg_sys;
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::ffi::c_char;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ffi::{c_char, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 /// Asking costs a system call, which is not worth it for less.
 const SMALLEST_ASKED: usize = 1 << 20;
@@ -31,6 +32,41 @@ pub fn require_room(bytes: usize) {
             format!("out of memory: the call needs about {} MB more", bytes >> 20),
             "Pass less at a time, or give the server more memory.",
         );
+    }
+}
+
+/// A memory context that cannot grow tries smaller blocks down to 1 MB. The rest is for the allocator's padding.
+const RESERVE_LAYOUT: Layout = Layout::new::<[u8; 3 << 19]>();
+/// Never touched, so it takes only address space.
+static RESERVE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+
+/// pgrx copies each error of PostgreSQL's before clearing it. With no memory for the copy, the errors pile up until
+/// PostgreSQL panics and restarts the cluster. So a reserve is kept, and freed by the first error that memory is out.
+pub(super) fn keep_reserve() {
+    static mut ON_ERROR: pg_sys::ErrorContextCallback =
+        pg_sys::ErrorContextCallback { previous: null_mut(), callback: Some(free_reserve), arg: null_mut() };
+    // SAFETY: the chain's links are live. Each is popped by following its `previous`, so one at the very end can stay.
+    unsafe {
+        if RESERVE.load(Relaxed).is_null() {
+            RESERVE.store(std::alloc::alloc(RESERVE_LAYOUT), Relaxed);
+        }
+        let mut link = &raw mut pg_sys::error_context_stack;
+        while !(*link).is_null() && *link != &raw mut ON_ERROR {
+            link = &raw mut (**link).previous;
+        }
+        *link = &raw mut ON_ERROR;
+    }
+}
+
+extern "C-unwind" fn free_reserve(_argument: *mut c_void) {
+    unsafe extern "C" {
+        fn geterrcode() -> i32;
+    }
+    // SAFETY: a report is under way, and `keep_reserve` made the block.
+    unsafe {
+        if geterrcode() == Code::ERRCODE_OUT_OF_MEMORY as i32 && !RESERVE.load(Relaxed).is_null() {
+            std::alloc::dealloc(RESERVE.swap(null_mut(), Relaxed), RESERVE_LAYOUT);
+        }
     }
 }
 

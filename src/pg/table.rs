@@ -24,6 +24,8 @@ pub fn watch_names() {
 }
 
 pub(super) fn oid(name: &CStr) -> Oid {
+    // Commits and workers come here without a `Call`.
+    super::memory::keep_reserve();
     KNOWN.with_borrow(|known| known.get(name).copied()).unwrap_or_else(|| {
         let oid = look_up(name);
         KNOWN.with_borrow_mut(|known| known.insert(name.into(), oid));
