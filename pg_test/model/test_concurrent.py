@@ -94,8 +94,12 @@ def test_the_rules_hold_after_a_free_for_all(db, reviewers):
     )
     assert blocked == set(below_a_mark) & set(ids(memories)), "rule 7"
 
+    # A fact that was written after a version said later comes before that version.
+    places = dict(db.superuser.rows("SELECT id, placed_before FROM agent_memory.memory_row"))
+    versions = [m for m in memories if m.key and m.id not in blocked]
+    versions.sort(key=lambda m: (places[m.id] or m.id, places[m.id] is None, m.id))
     hidden_up_to = {}
-    for memory in reversed([m for m in memories if m.key and m.id not in blocked]):
+    for memory in reversed(versions):
         if hidden_up_to.get(memory.key, -1) >= memory.trusted:
             assert memory.state in ("superseded", "forgotten"), "rule 6"
         hidden_up_to[memory.key] = max(hidden_up_to.get(memory.key, -1), memory.trusted)
