@@ -8,7 +8,7 @@ import pytest
 
 from agent_memory import Error, database
 from agent_memory.database import Pool
-from harness import Cluster, wait_until
+from harness import Cluster
 
 
 def backend(connection):
@@ -117,7 +117,8 @@ def test_a_cancelled_call_keeps_its_connection_until_the_server_is_done(db, pair
         with pytest.raises(TimeoutError):
             asyncio.run(asyncio.wait_for(fetch(pair, lock), 0.05))
         assert asyncio.run(fetch(pair, "SELECT pg_backend_pid()")) != [(first,)]
-    wait_until(lambda: pair.run(backend) == first)
+    # Either may be lent first, so take both.
+    assert first in pair.run(lambda connection: (backend(connection), pair.run(backend)))
     assert asyncio.run(fetch(pair, "SELECT 2")) == [(2,)]
 
 
