@@ -128,7 +128,8 @@ def test_memory_is_flat_over_many_calls(db):
     # The cache of stems grows to 32,768 words and then starts again, so fill it first.
     for first in range(0, 40_000, 4_000):
         bot.call("recall", " ".join(f"word{n}" for n in range(first, first + 4_000)), **ANN)
-    calls, warm_up = soak(10_000, 1_000_000), 300
+    # A long run also fills the cache of block addresses, which holds some 13,000 small subjects.
+    calls, warm_up = soak((10_000, 300), (1_000_000, 15_000))
     for number in range(warm_up):
         ten_calls(number)
     before = kibibytes(bot, "RssAnon")
