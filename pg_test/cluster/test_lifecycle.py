@@ -93,6 +93,19 @@ def test_a_database_that_is_not_utf8_is_refused(cluster, encoding):
     db.drop()
 
 
+def test_a_worker_locks_the_extension_before_its_tables():
+    """So does DROP EXTENSION, which could otherwise deadlock with it."""
+    with Cluster(FAST_REAPER) as cluster:
+        db = empty_store(cluster)
+        assert_reaper_runs(db)
+        waiter = """
+            SELECT bool_or(held.classid = 'pg_extension'::regclass) FROM pg_locks held
+            WHERE held.pid IN (SELECT pid FROM pg_locks WHERE NOT granted)"""
+        with db.superuser.transaction():
+            db.superuser.execute("LOCK agent_memory.reaper_run")
+            wait_until(lambda: db.superuser.value(waiter), timeout=15)
+
+
 def test_drop_extension_and_create_it_again():
     with Cluster(FAST_REAPER) as cluster:
         db = empty_store(cluster)

@@ -50,6 +50,18 @@ impl Lock {
         Self { tag, mode: pg_sys::RowExclusiveLock as _ }
     }
 
+    /// Conflicts with DROP EXTENSION, which takes it before it locks any table.
+    pub fn extension() -> Self {
+        // SAFETY: a catalog lookup, in a transaction.
+        let oid = unsafe { pg_sys::get_extension_oid(c"agent_memory".as_ptr(), true) };
+        let tag = pg_sys::LOCKTAG {
+            locktag_field1: super::system::database(),
+            locktag_field2: pg_sys::ExtensionRelationId.to_u32(),
+            ..Self::database(oid.to_u32()).tag
+        };
+        Self { tag, mode: pg_sys::AccessShareLock as _ }
+    }
+
     /// Holds it to the end of the transaction, or until `release`.
     pub fn acquire(self) {
         // SAFETY: a well-formed tag, in a transaction.

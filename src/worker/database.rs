@@ -3,6 +3,7 @@
 use crate::index::store::Storage;
 use crate::index::upkeep::{self, Depth, Tended};
 use crate::index::{Audience, chore, segments, verify};
+use crate::pg::lock::Lock;
 use crate::pg::settings::REAP_INTERVAL;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::spi::{self, Statement};
@@ -82,7 +83,11 @@ pub fn run(database: u32, reap: bool) {
 impl Visit {
     fn step<T: Send>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
         static RECORD: Statement = Statement::new("SELECT agent_memory._record_error($1)", &[spi::TEXT]);
-        let result = worker::transaction(|| owner::as_owner(work));
+        let result = worker::transaction(|| {
+            // Taken first, so that DROP EXTENSION waits for this step and cannot deadlock with it.
+            Lock::extension().acquire();
+            owner::as_owner(work)
+        });
         self.failures = if result.is_ok() { 0 } else { self.failures + 1 };
         match &result {
             Err(error) if error == CONTENDED => shared::call_worker(self.database),
